@@ -1,0 +1,1 @@
+"""The public functions: validate once, rescale, solve, and scale back."""

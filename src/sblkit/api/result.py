@@ -1,0 +1,220 @@
+"""What a fit returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, overload
+
+import numpy as np
+
+from sblkit.api import checks
+from sblkit.api.operands import new_columns
+from sblkit.inference.covariance import Covariance
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+
+# The half-width of a 95% Gaussian interval, in standard deviations.
+Z95 = 1.959963984540054
+
+# `Result.covariance` refuses to build a matrix with more rows than this (7 GB when real).
+LARGEST_COVARIANCE = 30_000
+
+# `Result.summary` lists this many terms at most.
+LONGEST_SUMMARY = 40
+
+
+@dataclass(frozen=True)
+class Centre:
+    """The point that a fit with an intercept passes through.
+
+    Attributes
+    ----------
+    columns : ndarray of shape (n,)
+        The mean row of A.
+    level : ndarray of shape () or (T,)
+        The mean of y.
+    count : float
+        The level's variance is the noise variance over this. For noise that differs by row, it
+        is 1 over this.
+    """
+
+    columns: Array
+    level: Array
+    count: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """The Gaussian posterior of x at one gamma, in the caller's units.
+
+    Attributes
+    ----------
+    mean : ndarray of shape (n,) or (n, T)
+    variance : ndarray of shape (n,)
+        The posterior variance given ``gamma``, so 0 where gamma is 0. It does not include the
+        doubt about which coefficients are non-zero: ``inclusion`` has that.
+    gamma : ndarray of shape (n,)
+        The prior variances.
+    noise_variance : float, or ndarray of shape (m,) or (m, m)
+    support : ndarray of int
+        The columns that were selected, in ascending order.
+    inclusion : ndarray of shape (n,)
+        The approximate probability that each coefficient is non-zero.
+    log_evidence : float
+        The log density of y given ``gamma`` and the noise.
+    converged : bool
+    n_iter : int
+    history : ndarray of shape (n_iter + 1,)
+        The cost ``log det C + y^H C^-1 y`` (averaged over vectors) at the start and after each
+        iteration.
+    prior, solver : str
+        Those that were used.
+    active : ndarray of int
+        The k columns whose gamma is positive, in the order of ``active_covariance``.
+    active_covariance : Covariance
+        Their posterior covariance, in factored form. Use `covariance` for a matrix.
+    centre : Centre or None
+        Present when an intercept was fitted.
+    names : tuple of str, or None
+        The names of the columns, when A had them.
+    """
+
+    mean: Array
+    variance: Array
+    gamma: Array
+    noise_variance: float | Array
+    support: Array
+    inclusion: Array
+    log_evidence: float
+    converged: bool
+    n_iter: int
+    history: Array
+    prior: str
+    solver: str
+    active: Array
+    active_covariance: Covariance
+    centre: Centre | None = None
+    names: tuple[str, ...] | None = None
+
+    @property
+    def intercept(self) -> Any:
+        """The intercept, a number or of shape (T,); 0 if none was fitted."""
+        return self.predict(np.zeros(len(self.gamma)))
+
+    def covariance(self, columns: Sequence[int] | Array | None = None) -> Array:
+        """Return the posterior covariance, which the T vectors share.
+
+        Parameters
+        ----------
+        columns : sequence of c ints, optional
+            The coefficients wanted, such as ``result.support``. By default, all n.
+
+        Returns
+        -------
+        ndarray of shape (c, c)
+        """
+        n = len(self.gamma)
+        wanted = np.arange(n) if columns is None else np.arange(n)[np.asarray(columns, int)]
+        if len(wanted) > LARGEST_COVARIANCE:
+            raise ValueError(
+                f"a covariance of {len(wanted)} coefficients needs {8e-9 * len(wanted) ** 2:.0f} "
+                "GB; pass the columns that you need, as in covariance(result.support)"
+            )
+        position = np.full(n, -1)
+        position[self.active] = np.arange(len(self.active))
+        present = np.flatnonzero(position[wanted] >= 0)
+        block = self.active_covariance.block(position[wanted[present]])
+        full = np.zeros((len(wanted), len(wanted)), np.result_type(block, self.mean))
+        full[np.ix_(present, present)] = block
+        return full
+
+    @overload
+    def predict(self, A_new: Any, return_std: Literal[False] = False) -> Array: ...
+
+    @overload
+    def predict(self, A_new: Any, return_std: Literal[True]) -> tuple[Array, Array]: ...
+
+    def predict(self, A_new: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """Predict new measurements.
+
+        Parameters
+        ----------
+        A_new : array_like of shape (p, n), or (n,) for one row
+        return_std : bool
+
+        Returns
+        -------
+        mean : ndarray of shape (p,) or (p, T)
+        std : ndarray of shape (p,)
+            Only if ``return_std``. It includes the noise; where that differs by row, its mean.
+        """
+        rows = new_columns(A_new, len(self.gamma), self.active)
+        level, noise = 0.0, self._typical_noise()
+        if self.centre is not None:
+            rows, level = rows - self.centre.columns[self.active], self.centre.level
+            noise += (1.0 if np.ndim(self.noise_variance) else noise) / self.centre.count
+        mean = dense.matmul(rows, self.mean.reshape(len(self.mean), -1)[self.active])
+        mean = mean.reshape(len(rows), *self.mean.shape[1:]) + level
+        pick = 0 if np.ndim(A_new) == 1 else slice(None)
+        if not return_std:
+            return mean[pick]
+        return mean[pick], np.sqrt(self.active_covariance.variance_of(rows) + noise)[pick]
+
+    def sample(self, size: int = 1, random_state: Any = 0) -> Array:
+        """Draw coefficients from the posterior.
+
+        Parameters
+        ----------
+        size : int
+        random_state : int, numpy.random.Generator or None
+            The same seed gives the same draws; None gives fresh ones.
+
+        Returns
+        -------
+        ndarray of shape (size, n) or (size, n, T)
+        """
+        rng = np.random.default_rng(random_state)
+        draws = np.repeat(self.mean[None], checks.count("size", size), 0)
+        shape = (self.active_covariance.root_shape[0], draws.size // len(self.gamma))
+        white = rng.standard_normal(shape)
+        if np.iscomplexobj(draws):
+            white = (white + 1j * rng.standard_normal(shape)) * 0.5**0.5
+        spread = self.active_covariance.color(white).reshape(-1, size, *self.mean.shape[1:])
+        draws[:, self.active] += spread.swapaxes(0, 1)
+        return draws
+
+    def summary(self) -> str:
+        """Return a table of the selected terms, with error bars and inclusion probabilities."""
+        values = self.mean
+        if values.ndim == 2:
+            values = np.sqrt(dense.row_energy(values) / values.shape[1])
+        std = np.sqrt(self.variance)
+        strongest = np.argsort(-np.abs(values[self.support]) / std[self.support], kind="stable")
+        listed = np.sort(self.support[strongest[:LONGEST_SUMMARY]])
+        table = [("term", "mean" if self.mean.ndim == 1 else "rms of means", "std", "inclusion")]
+        for i in listed:
+            name = str(i) if self.names is None else self.names[i]
+            table.append((name, f"{values[i]:.4g}", f"{std[i]:.2g}", f"{self.inclusion[i]:.2f}"))
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = [repr(self), *("  ".join(map(str.rjust, row, widths)) for row in table)]
+        if len(listed) < len(self.support):
+            lines.append(f"... and {len(self.support) - len(listed)} weaker terms")
+        if self.centre is not None:
+            lines.append(f"intercept: {np.array2string(np.asarray(self.intercept), precision=4)}")
+        missed = self.inclusion.sum() - self.inclusion[self.support].sum()
+        lines.append(
+            "Each std is conditional on the learned gamma, so on this choice of terms. Excluded "
+            f"coefficients are uncertain too: about {missed:.1f} of them may be non-zero."
+        )
+        return "\n".join(lines)
+
+    def _typical_noise(self) -> float:
+        noise = np.asarray(self.noise_variance)
+        return float((noise.diagonal() if noise.ndim == 2 else noise).real.mean())
+
+    def __repr__(self) -> str:
+        state = "converged" if self.converged else "not converged"
+        return (
+            f"<Result: {len(self.support)} of {len(self.gamma)} columns, noise variance "
+            f"{self._typical_noise():.3g}, log evidence {self.log_evidence:.6g}, "
+            f"prior={self.prior!r}, solver={self.solver!r}, {state} after {self.n_iter} iterations>"
+        )

@@ -1,0 +1,1 @@
+"""The posterior for a given gamma: its cost, derivatives, mean and covariance."""

@@ -1,0 +1,67 @@
+"""The posterior from an m x m factor of the data covariance C, for many active columns."""
+
+import math
+
+import numpy as np
+
+from sblkit.inference.conditional import Conditional
+from sblkit.inference.covariance import DowndatedCovariance
+from sblkit.inference.subset import Subset
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+
+
+class MeasurementSide(Conditional):
+    """See `Conditional`."""
+
+    def __init__(self, subset: Subset, gamma: Array, noise: float) -> None:
+        super().__init__(subset, gamma, noise)
+        problem, (m, k) = self.problem, subset.columns.shape
+        self._deviation = np.sqrt(self.column_gamma)
+        spread = subset.columns * self._deviation
+        C = dense.gram(spread.T).conj()
+        dense.diagonal(C)[:] += noise
+        factor = dense.accurate_cholesky(C)
+        if factor is None:
+            # At high SNR, forming C rounds the noise away. QR works on its square root instead.
+            stack = np.vstack([dense.adjoint(spread), math.sqrt(noise) * np.eye(m)])
+            basis, root = dense.orthonormalize(stack)
+            factor, self._reach = dense.adjoint(root), dense.adjoint(basis[:k])
+            self._whitener = dense.invert_lower(factor)
+        else:
+            self._whitener = dense.invert_lower(factor)
+            self._reach = dense.lower_matmul(self._whitener, spread)
+        white = dense.matmul(self._whitener, problem.data)
+        self.mean = self._deviation[:, None] * dense.correlate(self._reach, white)
+        self.residual = noise * dense.correlate(self._whitener, white)
+        self.misfit = dense.energy(self.residual) + problem.outside
+        self.cost = (
+            dense.log_determinant(factor)
+            + dense.energy(white)
+            + (problem.n_rows - m) * math.log(noise)
+            + problem.outside / noise
+        )
+
+    def shares(self) -> tuple[Array, Array]:
+        if self._shares is None:
+            removed = dense.column_energy(self._reach)
+            self._shares = removed, self.covariance().share_left(removed)
+        return self._shares
+
+    def covariance(self) -> DowndatedCovariance:
+        noise_reach = math.sqrt(self.noise) * self._whitener
+        return DowndatedCovariance(self._deviation, self._reach, noise_reach)
+
+    def precision(self, wider: Subset) -> Array:
+        added = dense.lower_matmul(self._whitener, wider.columns[:, len(self.mean) :])
+        return dense.gram(np.hstack([self._reach / self._deviation, added]))
+
+    def _scan_s(self) -> Array:
+        dictionary = self.problem.dictionary
+        m, n = dictionary.shape
+        s = np.zeros(n)
+        if len(self.mean) < n:
+            rows = dense.adjoint(self._whitener)
+            for part in dense.chunks(m, n):
+                s += dense.row_energy(dictionary.correlate(rows[:, part]))
+        return s

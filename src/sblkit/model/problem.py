@@ -1,0 +1,67 @@
+"""The one form in which solvers see every problem."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+from sblkit.model.dictionary import DenseDictionary, Dictionary
+from sblkit.model.groups import Groups
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise ``L = log det C + trace(Z^H C^-1 Z)``, where ``C = A diag(gamma) A^H + noise I``.
+
+    Real or complex data, and one vector or many, differ only in ``data`` and ``weight``.
+
+    Attributes
+    ----------
+    dictionary : Dictionary
+        A, with the columns of each group scaled to a mean squared norm of 1.
+    data : ndarray of shape (m, r)
+        Z, of the dictionary's type: ``Z Z^H`` is the sample covariance, of mean diagonal 1.
+    groups : Groups
+    weight : float
+        Nats of evidence per unit of L: the number of vectors, halved for real data.
+    noise : float or None
+        The variance of the white noise; None when it is to be learned.
+    n_rows : float
+        The number of measurements: less than m after centring, more after `compress`.
+    outside : float
+        The energy of the data in the ``n_rows - m`` dimensions that no column reaches.
+    """
+
+    dictionary: Dictionary
+    data: Array
+    groups: Groups
+    weight: float
+    noise: float | None
+    n_rows: float
+    outside: float = 0.0
+
+    def compress(self) -> "Problem":
+        """Return the same problem on n rows if it is tall, so that later work is free of m."""
+        m, n = self.dictionary.shape
+        if m < 1.5 * n:
+            return self
+        matrix = self.dictionary.columns(np.arange(n))
+        factor = dense.accurate_cholesky(dense.gram(matrix))
+        if factor is None:
+            joint = dense.triangular_root(np.hstack([matrix, self.data]))
+            root, data, rest = joint[:n, :n], joint[:n, n:], joint[n:, n:]
+        else:
+            # The residual is formed, because a difference of energies cancels at high SNR.
+            solution, rest = np.zeros((n, 1)), self.data
+            for _ in range(2):
+                solution = solution + dense.cholesky_solve(factor, dense.correlate(matrix, rest))
+                rest = self.data - dense.matmul(matrix, solution)
+            root = dense.adjoint(factor)
+            data = dense.matmul(root, solution)
+        return replace(
+            self,
+            dictionary=DenseDictionary(np.asfortranarray(root)),
+            data=data,
+            outside=self.outside + dense.energy(rest),
+        )

@@ -1,0 +1,1 @@
+"""Algorithms that learn gamma. Each is a generator of steps, and the driver runs it."""

@@ -1,0 +1,82 @@
+"""Choose the columns that are worth a place in the working set."""
+
+import numpy as np
+
+from sblkit.inference.conditional import Conditional, Curvature
+from sblkit.linalg.dense import Array
+from sblkit.model.problem import Problem
+
+# Of two candidates whose whitened columns correlate above 0.6, only the better one enters.
+RIVALRY = 0.6**2
+
+# Bounds on the length of the shortlist, which grows when its members crowd each other out.
+SHORTEST, LONGEST = 16, 256
+
+# An exact scan of s is made at every step while it takes fewer multiplications than this.
+CHEAP_SCAN = 2e6
+
+# An estimated s may be this much too large, so the shortlist reaches that far below the bar.
+SCREEN_MARGIN = 0.95
+
+
+def entry_gain(theta: Array) -> Array:
+    """Return the fall in cost when one column with ``q / s = theta`` enters alone."""
+    theta = np.maximum(theta, 1.0)
+    return theta - 1.0 - np.log(theta)
+
+
+def ratio(q: Array, s: Array) -> Array:
+    """Return ``q / s``, and 0 for columns of zeros."""
+    return q / np.where(s > 0, s, np.inf)
+
+
+class Scout:
+    """Ranks the inactive groups by ``q / s``.
+
+    A scan of q takes one product with the dictionary and a scan of s takes k. So between exact
+    scans, s is estimated: each group keeps its last known share of ``trace(C^-1)``.
+
+    Attributes
+    ----------
+    exact : bool
+        Whether the last shortlist came from an exact s.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._share = problem.groups.total(problem.dictionary.energy) / problem.n_rows
+        self._length = SHORTEST
+        self.exact = False
+
+    def shortlist(self, state: Conditional, bar: float, exact: bool = False) -> Curvature:
+        """Return the derivatives over the active groups and the best with ``q / s > bar``."""
+        problem, (k, r) = state.problem, state.mean.shape
+        m, n = problem.dictionary.shape
+        trace = state.noise_slopes()[0] / state.noise
+        self.exact = exact or k <= 2 * r or min(k, m) * m * n < CHEAP_SCAN
+        if self.exact:
+            self._share = state.scan_s() / trace
+        theta = ratio(state.scan_q(), self._share * trace)
+        theta[state.subset.chosen] = 0.0
+        candidates = (theta > (bar if self.exact else bar * SCREEN_MARGIN)).nonzero()[0]
+        length = max(1, max(self._length, k) * problem.groups.count // n)
+        if len(candidates) > length:
+            candidates = candidates[np.argpartition(-theta[candidates], length)[:length]]
+        curvature = state.curvature(candidates[np.argsort(-theta[candidates], kind="stable")])
+        if not self.exact:
+            self._share[curvature.subset.chosen] = curvature.s / trace
+        return curvature
+
+    def entrants(self, curvature: Curvature, active: int, eligible: Array) -> Array:
+        """Return the positions of the ``eligible`` candidates that have no better rival."""
+        positions = eligible.nonzero()[0] + active
+        if len(positions) < 2:
+            return positions
+        fisher = curvature.fisher[active:, active:]
+        size = np.sqrt(fisher.diagonal())
+        rivals = fisher > (RIVALRY * size)[:, None] * size
+        # Candidates stand best first, so a winner is the first of its own rivals.
+        first = (rivals & eligible).argmax(1)[eligible] + active
+        winners = positions[first == positions]
+        if len(positions) >= self._length > 4 * len(winners):
+            self._length = min(2 * self._length, LONGEST)
+        return winners

@@ -1,0 +1,31 @@
+"""Type-II maximum likelihood on a working set: admit a batch, take a Newton step, repeat."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sblkit.inference.conditional import Conditional
+from sblkit.solvers.admission import Scout, ratio
+from sblkit.solvers.driver import Step
+from sblkit.solvers.newton_step import newton_step
+from sblkit.solvers.textbook import noise_error
+
+
+def newton(state: Conditional, tol: float) -> Iterator[Step]:
+    """Descend until ``q / s`` is within ``tol`` of 1 where gamma > 0, and below that elsewhere."""
+    scout, exact = Scout(state.problem), False
+    while True:
+        active = len(state.gamma)
+        curvature = scout.shortlist(state, 1.0 + tol, exact)
+        excess = ratio(curvature.q, curvature.s) - 1.0
+        entrants = scout.entrants(curvature, active, excess[active:] > tol)
+        error = np.abs(excess[:active]).max(initial=noise_error(state))
+        optimal = bool(error <= tol) and not len(entrants)
+        exact = optimal and not scout.exact
+        if exact:
+            continue
+        yield Step(state, optimal)
+        following = newton_step(state, curvature, entrants)
+        if following is None:
+            return
+        state = following

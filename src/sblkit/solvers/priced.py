@@ -1,0 +1,1 @@
+from sblkit.solvers.newton import newton as priced_search

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from sblkit.api.direct import fit_direct
 from sblkit.api.options import Iteration, Options
 from sblkit.api.result import Result
+from sblkit.api.route import route
 
 
 def fit(
@@ -92,7 +92,7 @@ def fit(
         progress=progress,
         random_state=random_state,
     )
-    result = fit_direct(A, y, options)
+    result = route(A, y, options)
     if hasattr(A, "iloc"):
         return replace(result, names=tuple(map(str, A.columns)))
     return result

@@ -151,7 +151,15 @@ def standardize(
     )
     cost_offset = 2 * n_rows * math.log(size) + whitener.log_determinant
     return problem, Units(
-        partition, coefficient, size**2, cost_offset, y.shape[1:], is_complex, mixing, given_noise, centre
+        partition,
+        coefficient,
+        size**2,
+        cost_offset,
+        y.shape[1:],
+        is_complex,
+        mixing,
+        given_noise,
+        centre,
     )
 
 

@@ -1,0 +1,1 @@
+"""Time sblkit and its peers side by side. Run ``python -m benchmarks --help``."""

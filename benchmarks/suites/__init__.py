@@ -1,0 +1,1 @@
+"""One module a topic. Each has ``run(data)``, which yields `benchmarks.harness.Row`."""

@@ -5,28 +5,122 @@ from typing import Any
 import numpy as np
 
 from sblkit.api import checks
+from sblkit.inference.covariance import Covariance
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import DenseDictionary, Dictionary
+from sblkit.model.sparse import SparseDictionary
+
+# Up to this many entries (2 MB), dense products beat the overhead of any other form.
+SMALL = 2**18
+
+
+def is_sparse(A: Any) -> bool:
+    """Return whether ``A`` is a SciPy sparse matrix, without the cost of importing that package."""
+    return hasattr(A, "tocsc") and hasattr(A, "__array_priority__")
 
 
 def as_dictionary(A: Any) -> Dictionary:
     """Return ``A`` as a dictionary with finite entries."""
     if isinstance(A, Dictionary):
         return A
+    if is_sparse(A):
+        matrix = sparse_numbers("A", A)
+        if matrix.shape[0] * matrix.shape[1] > SMALL:
+            return _within_range(SparseDictionary(matrix))
+        A = matrix.toarray()
     dictionary = DenseDictionary(checks.numbers("A", A, (2,)))
     # The column norms are needed anyway, and they are finite only if every entry is.
     if not np.isfinite(dictionary.energy).all():
         checks.finite("A", dictionary.matrix, (2,))
+    return _within_range(dictionary)
+
+
+def _within_range(dictionary: DenseDictionary | SparseDictionary) -> Dictionary:
+    if not np.isfinite(dictionary.energy).all():
         raise ValueError("A has entries so large that their squares overflow; rescale it")
-    if not dictionary.energy.all() and dictionary.matrix[:, dictionary.energy == 0].any():
+    if not dictionary.energy.all() and abs(dictionary.matrix[:, dictionary.energy == 0]).sum():
         raise ValueError("A has a column so small that its squares underflow; rescale it")
     return dictionary
 
 
+def sparse_numbers(name: str, value: Any) -> Any:
+    """Return a finite float64 or complex128 CSC array without duplicates, copied if need be."""
+    from scipy.sparse import csc_array
+
+    if value.ndim != 2 or not min(value.shape):
+        raise ValueError(f"{name} must have rows and columns, but has shape {value.shape}")
+    dtype = complex if value.dtype.kind == "c" else float
+    matrix = csc_array(value, dtype=dtype)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    if not (good := np.isfinite(matrix.data)).all():
+        first = good.argmin()
+        place = f"{matrix.indices[first]}, {np.searchsorted(matrix.indptr, first, 'right') - 1}"
+        raise ValueError(
+            f"{name} must be finite (no NaN or infinity), "
+            f"but {name}[{place}] is {matrix.data[first]}"
+        )
+    return matrix
+
+
+class NewRows:
+    """Rows to predict at, in any form that A may take, seen on the active columns.
+
+    Parameters
+    ----------
+    A_new : array_like, sparse matrix or linear operator of shape (p, n), or (n,) for one row
+    n : int
+    active : ndarray of shape (k,)
+    centre : ndarray of shape (n,), or None
+        Subtracted from every row.
+
+    Attributes
+    ----------
+    single : bool
+        Whether one row was given as a vector.
+    """
+
+    def __init__(self, A_new: Any, n: int, active: Array, centre: Array | None) -> None:
+        self._offset = None if centre is None else centre[None, active]
+        self._rows: Array | None = None
+        if is_sparse(A_new):
+            self.single = A_new.ndim == 1
+            whole = sparse_numbers("A_new", A_new.reshape(1, -1) if self.single else A_new)
+        else:
+            whole = checks.finite("A_new", A_new, (1, 2))
+            self.single, whole = whole.ndim == 1, np.atleast_2d(whole)
+        if whole.shape[1] != n:
+            raise ValueError(f"A_new has {whole.shape[1]} columns, but the fit had {n}")
+        self._longest = max(whole.shape)
+        if isinstance(whole, np.ndarray):
+            self._rows = dense.take_columns(whole, active)
+            if self._offset is not None:
+                self._rows = self._rows - self._offset
+        else:
+            self._product = whole[:, active].__matmul__
+
+    def times(self, coefficients: Array) -> Array:
+        """Return the (p, r) product with (k, r) coefficients."""
+        if self._rows is not None:
+            return dense.matmul(self._rows, coefficients)
+        product = self._product(coefficients)
+        if self._offset is None:
+            return product
+        return product - dense.matmul(self._offset, coefficients)
+
+    def variance(self, covariance: Covariance) -> Array:
+        """Return the variance of each row's product with coefficients of this covariance."""
+        if self._rows is not None:
+            return covariance.variance_of(self._rows)
+        rank = covariance.root_shape[0]
+        parts = (np.arange(rank)[part] for part in dense.chunks(rank, max(rank, self._longest)))
+        spreads = (self.times(covariance.color(dense.unit_columns(rank, part))) for part in parts)
+        return np.asarray(sum(map(dense.row_energy, spreads)))
+
+
 def new_columns(A_new: Any, n: int, index: Array) -> Array:
     """Return the columns ``index`` of rows to predict at, which must have ``n`` columns."""
-    rows = np.atleast_2d(checks.finite("A_new", A_new, (1, 2)))
-    if rows.shape[1] != n:
-        raise ValueError(f"A_new has {rows.shape[1]} columns, but the fit had {n}")
-    return dense.take_columns(rows, index)
+    rows = NewRows(A_new, n, index, None)
+    return rows.times(np.eye(len(index))) if rows._rows is None else rows._rows

@@ -1,0 +1,5 @@
+"""``python -m sblkit`` is the ``sblkit`` command."""
+
+from sblkit.cli import main
+
+main()

@@ -1,0 +1,33 @@
+"""Users' text in messages, tables and plots."""
+
+import unicodedata
+from collections.abc import Sequence
+
+# A message lists this many names at most.
+LONGEST_LIST = 30
+
+
+def printable(text: str) -> str:
+    """Return ``text`` on one line, with the characters that would steer a terminal spelt out."""
+    return "".join(
+        " " if letter.isspace() else ascii(letter)[1:-1] if _is_control(letter) else letter
+        for letter in text
+    )
+
+
+def _is_control(letter: str) -> bool:
+    reorders = unicodedata.bidirectional(letter) in ("LRO", "RLO", "LRE", "RLE", "LRI", "RLI")
+    return reorders or unicodedata.category(letter) in ("Cc", "Cs")
+
+
+def listing(items: Sequence[str]) -> str:
+    """Join ``items`` with commas, leaving out the middle of a long list."""
+    if len(items) > LONGEST_LIST:
+        half = LONGEST_LIST // 2
+        items = [*items[:half], f"... ({len(items) - 2 * half} more)", *items[-half:]]
+    return ", ".join(items)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 row" or "2 rows"."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -84,6 +84,9 @@ class CoefficientSide(Conditional):
         self._shares = removed, left
         return self._shares
 
+    def regress(self, targets: Array) -> Array:
+        return self._d * self._regress(targets)[0]
+
     def covariance(self) -> Covariance:
         return RootCovariance(self._invert()[0] * np.sqrt(self.column_gamma))
 

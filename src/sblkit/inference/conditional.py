@@ -71,6 +71,10 @@ class Conditional(ABC):
         """Return S over the columns of an extension of the subset."""
 
     @abstractmethod
+    def regress(self, targets: Array) -> Array:
+        """Return the (k, c) posterior mean that the (m, c) ``targets`` would give as data."""
+
+    @abstractmethod
     def _scan_s(self) -> Array:
         """Return s for every column of the dictionary; the active ones may be inaccurate."""
 
@@ -82,6 +86,22 @@ class Conditional(ABC):
         """Return s and q for the active groups."""
         total = self.subset.groups.total
         return total(self.shares()[0]) / self.gamma, total(dense.row_energy(self.scores()))
+
+    def leave_out(self) -> tuple[Array, Array]:
+        """Return s and q as they would be without each active group, along its principal axes.
+
+        There is one entry per active column. A group's terms in the cost are sums over them.
+        """
+        groups, (removed, left), scores = self.subset.groups, self.shares(), self.scores()
+        if groups.count < len(left):
+            scale = self.column_gamma**-0.5
+            relative = self.covariance().scaled(scale).block(np.arange(len(left)))
+            left, scores = groups.diagonalize(relative, scores)
+            # No share can be left that is less than the noise's share of the group's power.
+            least = self.noise / (self.noise + groups.spread(self.gamma * groups.sizes))
+            left = np.clip(left, least, 1.0)
+            removed = 1.0 - left
+        return removed / (left * self.column_gamma), dense.row_energy(scores) / (left * left)
 
     def scan_scores(self) -> Array:
         """Return Q for every column, at the cost of one product with the dictionary."""

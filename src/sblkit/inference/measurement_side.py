@@ -48,6 +48,10 @@ class MeasurementSide(Conditional):
             self._shares = removed, self.covariance().share_left(removed)
         return self._shares
 
+    def regress(self, targets: Array) -> Array:
+        white = dense.lower_matmul(self._whitener, targets)
+        return self._deviation[:, None] * dense.correlate(self._reach, white)
+
     def covariance(self) -> DowndatedCovariance:
         noise_reach = math.sqrt(self.noise) * self._whitener
         return DowndatedCovariance(self._deviation, self._reach, noise_reach)

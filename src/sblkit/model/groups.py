@@ -49,6 +49,15 @@ class Groups:
             return matrix
         return np.add.reduceat(np.add.reduceat(matrix, self._starts, 0), self._starts, 1)
 
+    def diagonalize(self, matrix: Array, vectors: Array) -> tuple[Array, Array]:
+        """Return the eigenvalues of each diagonal block, and ``vectors`` in the eigenbases."""
+        values, rotated = np.empty(len(matrix)), np.empty_like(vectors)
+        for size in np.unique(self.sizes):
+            index = self.members(np.flatnonzero(self.sizes == size)).reshape(-1, size)
+            values[index], bases = np.linalg.eigh(matrix[index[:, :, None], index[:, None, :]])
+            rotated[index] = np.einsum("gij,gir->gjr", bases.conj(), vectors[index])
+        return values, rotated
+
 
 class Singletons(Groups):
     """Each of ``count`` columns in a group of its own."""

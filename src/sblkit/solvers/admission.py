@@ -1,8 +1,11 @@
 """Choose the columns that are worth a place in the working set."""
 
+import math
+
 import numpy as np
 
 from sblkit.inference.conditional import Conditional, Curvature
+from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.problem import Problem
 
@@ -23,6 +26,21 @@ def entry_gain(theta: Array) -> Array:
     """Return the fall in cost when one column with ``q / s = theta`` enters alone."""
     theta = np.maximum(theta, 1.0)
     return theta - 1.0 - np.log(theta)
+
+
+def entry_bar(gain: float) -> float:
+    """Return the theta whose `entry_gain` is ``gain``."""
+    theta = 1.0 + math.sqrt(2.0 * gain) + gain
+    for _ in range(3):
+        theta = 1.0 + gain + math.log(theta)
+    return theta if gain > 1.0 else 1.0 + math.sqrt(2.0 * gain)
+
+
+def unrivalled(affinity: Array) -> Array:
+    """Mark the items, given best first with their squared inner products, that lead their kind."""
+    size = np.sqrt(affinity.diagonal())
+    rivals = affinity >= (RIVALRY * size)[:, None] * size
+    return rivals.argmax(1) == np.arange(len(size))
 
 
 def ratio(q: Array, s: Array) -> Array:
@@ -48,7 +66,13 @@ class Scout:
         self.exact = False
 
     def shortlist(self, state: Conditional, bar: float, exact: bool = False) -> Curvature:
-        """Return the derivatives over the active groups and the best with ``q / s > bar``."""
+        """Return the derivatives over the active groups and the `candidates`."""
+        curvature = state.curvature(self.candidates(state, bar, exact))
+        self.correct(state, curvature)
+        return curvature
+
+    def candidates(self, state: Conditional, bar: float, exact: bool = False) -> Array:
+        """Return the best of the inactive groups with ``q / s > bar``, best first."""
         problem, (k, r) = state.problem, state.mean.shape
         m, n = problem.dictionary.shape
         trace = state.noise_slopes()[0] / state.noise
@@ -61,22 +85,20 @@ class Scout:
         length = max(1, max(self._length, k) * problem.groups.count // n)
         if len(candidates) > length:
             candidates = candidates[np.argpartition(-theta[candidates], length)[:length]]
-        curvature = state.curvature(candidates[np.argsort(-theta[candidates], kind="stable")])
+        return candidates[np.argsort(-theta[candidates], kind="stable")]
+
+    def correct(self, state: Conditional, curvature: Curvature) -> None:
+        """Replace the estimates of s by the exact values in ``curvature``."""
         if not self.exact:
+            trace = state.noise_slopes()[0] / state.noise
             self._share[curvature.subset.chosen] = curvature.s / trace
-        return curvature
 
     def entrants(self, curvature: Curvature, active: int, eligible: Array) -> Array:
         """Return the positions of the ``eligible`` candidates that have no better rival."""
         positions = eligible.nonzero()[0] + active
         if len(positions) < 2:
             return positions
-        fisher = curvature.fisher[active:, active:]
-        size = np.sqrt(fisher.diagonal())
-        rivals = fisher > (RIVALRY * size)[:, None] * size
-        # Candidates stand best first, so a winner is the first of its own rivals.
-        first = (rivals & eligible).argmax(1)[eligible] + active
-        winners = positions[first == positions]
+        winners = positions[unrivalled(dense.submatrix(curvature.fisher, positions))]
         if len(positions) >= self._length > 4 * len(winners):
             self._length = min(2 * self._length, LONGEST)
         return winners

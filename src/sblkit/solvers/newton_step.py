@@ -47,6 +47,7 @@ def newton_step(state: Conditional, curvature: Curvature, entrants: Array) -> Co
     if learning:
         # The noise is one more variance, in units of its present value.
         noise_s, noise_q = state.noise_slopes()
+        noise_q = max(noise_q, dense.EPSILON * noise_s)
         fisher = _with_noise(fisher, s, noise_s, state.gamma)
         information = _with_noise(information, q, noise_q, state.gamma)
         s, q = np.append(s, noise_s), np.append(q, noise_q)
@@ -79,7 +80,7 @@ def _with_noise(matrix: Array, slope: Array, noise_slope: float, gamma: Array) -
     edge = np.maximum(slope - dense.matvec(matrix[:, :k], gamma), 0.0)
     full = np.empty((count + 1, count + 1))
     full[:count, :count], full[count, :count], full[:count, count] = matrix, edge, edge
-    full[count, count] = max(noise_slope - dense.inner(gamma, edge[:k]), 1e-10)
+    full[count, count] = max(noise_slope - dense.inner(gamma, edge[:k]), 1e-10 * noise_slope)
     return full
 
 

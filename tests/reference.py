@@ -91,13 +91,14 @@ def case(shape=(14, 24), kind="real", vectors=None, groups=None, noise="number",
     x = np.zeros((n, *each), complex if complex_y else float)
     values = draw(rng, (3, *each), complex_y)
     x[rng.choice(n, 3, replace=False)] = values + values / np.abs(values)
-    mixing = draw(rng, (m, 2 * m), kind == "complex")
-    variance = {
-        "number": 0.05,
-        "vector": rng.uniform(0.02, 0.1, m),
-        "matrix": 0.05 * mixing @ mixing.conj().T / (2 * m),
-    }[noise]
-    y = A @ x + np.linalg.cholesky(noise_matrix(variance, m)) @ draw(rng, (m, *each), complex_y)
+    white = draw(rng, (m, *each), complex_y)
+    if noise == "matrix":
+        mixing = draw(rng, (m, 2 * m), kind == "complex")
+        variance = 0.05 * mixing @ mixing.conj().T / (2 * m)
+        y = A @ x + np.linalg.cholesky(variance) @ white
+    else:
+        variance = rng.uniform(0.02, 0.1, m) if noise == "vector" else 0.05
+        y = A @ x + (np.sqrt(variance) * white.T).T
     if groups == "labels":
         groups = rng.choice(list("abcdefgh"), n)
     gamma = group_mean(rng.uniform(0.1, 2.0, n), groups)

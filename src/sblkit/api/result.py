@@ -1,5 +1,6 @@
 """What a fit returns."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, overload
@@ -7,13 +8,17 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from sblkit.api import checks
-from sblkit.api.operands import new_columns
+from sblkit.api.operands import NewRows
+from sblkit.api.text import listing, printable
 from sblkit.inference.covariance import Covariance
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 
 # The half-width of a 95% Gaussian interval, in standard deviations.
 Z95 = 1.959963984540054
+
+# The radius of the disc that holds 95% of a circular complex Gaussian: sqrt(-log 0.05).
+RADIUS95 = 1.7308183826022854
 
 # `Result.covariance` refuses to build a matrix with more rows than this (7 GB when real).
 LARGEST_COVARIANCE = 30_000
@@ -76,6 +81,9 @@ class Result:
         Present when an intercept was fitted.
     names : tuple of str, or None
         The names of the columns, when A had them.
+    correlation : float or None
+        The learned correlation of neighbouring coefficients, with ``correlation="block"`` or
+        ``"time"``.
     """
 
     mean: Array
@@ -94,11 +102,25 @@ class Result:
     active_covariance: Covariance
     centre: Centre | None = None
     names: tuple[str, ...] | None = None
+    correlation: float | None = None
 
     @property
     def intercept(self) -> Any:
         """The intercept, a number or of shape (T,); 0 if none was fitted."""
         return self.predict(np.zeros(len(self.gamma)))
+
+    @property
+    def intercept_variance(self) -> float:
+        """The posterior variance of the intercept; 0 if none was fitted."""
+        return float(self._signal_variance(self._new_rows(np.zeros(len(self.gamma))))[0])
+
+    @property
+    def margin(self) -> Array:
+        """The half-width of each coefficient's 95% interval, of shape (n,).
+
+        For complex coefficients it is the radius of a disc.
+        """
+        return (RADIUS95 if np.iscomplexobj(self.mean) else Z95) * np.sqrt(self.variance)
 
     def covariance(self, columns: Sequence[int] | Array | None = None) -> Array:
         """Return the posterior covariance, which the T vectors share.
@@ -138,7 +160,8 @@ class Result:
 
         Parameters
         ----------
-        A_new : array_like of shape (p, n), or (n,) for one row
+        A_new : array_like, sparse matrix or linear operator of shape (p, n), or (n,) for one row
+            If the result has names, the columns of a pandas frame are matched by name.
         return_std : bool
 
         Returns
@@ -147,17 +170,28 @@ class Result:
         std : ndarray of shape (p,)
             Only if ``return_std``. It includes the noise; where that differs by row, its mean.
         """
-        rows = new_columns(A_new, len(self.gamma), self.active)
-        level, noise = 0.0, self._typical_noise()
+        rows = self._new_rows(A_new)
+        mean = rows.times(self.mean.reshape(len(self.mean), -1)[self.active])
+        mean = mean.reshape(len(mean), *self.mean.shape[1:])
         if self.centre is not None:
-            rows, level = rows - self.centre.columns[self.active], self.centre.level
-            noise += (1.0 if np.ndim(self.noise_variance) else noise) / self.centre.count
-        mean = dense.matmul(rows, self.mean.reshape(len(self.mean), -1)[self.active])
-        mean = mean.reshape(len(rows), *self.mean.shape[1:]) + level
-        pick = 0 if np.ndim(A_new) == 1 else slice(None)
+            mean = mean + self.centre.level
+        pick = 0 if rows.single else slice(None)
         if not return_std:
             return mean[pick]
-        return mean[pick], np.sqrt(self.active_covariance.variance_of(rows) + noise)[pick]
+        return mean[pick], np.sqrt(self._signal_variance(rows) + mean_noise(self))[pick]
+
+    def _new_rows(self, A_new: Any) -> NewRows:
+        if self.names is not None and hasattr(A_new, "iloc"):
+            A_new = _in_order(A_new, self.names)
+        centre = None if self.centre is None else self.centre.columns
+        return NewRows(A_new, len(self.gamma), self.active, centre)
+
+    def _signal_variance(self, rows: NewRows) -> Array:
+        variance = rows.variance(self.active_covariance)
+        if self.centre is None:
+            return variance
+        noise = 1.0 if np.ndim(self.noise_variance) else self.noise_variance
+        return variance + noise / self.centre.count
 
     def sample(self, size: int = 1, random_state: Any = 0) -> Array:
         """Draw coefficients from the posterior.
@@ -184,15 +218,11 @@ class Result:
 
     def summary(self) -> str:
         """Return a table of the selected terms, with error bars and inclusion probabilities."""
-        values = self.mean
-        if values.ndim == 2:
-            values = np.sqrt(dense.row_energy(values) / values.shape[1])
-        std = np.sqrt(self.variance)
-        strongest = np.argsort(-np.abs(values[self.support]) / std[self.support], kind="stable")
-        listed = np.sort(self.support[strongest[:LONGEST_SUMMARY]])
+        values, std = one_value_each(self), np.sqrt(self.variance)
+        listed = strongest_terms(self, LONGEST_SUMMARY)
         table = [("term", "mean" if self.mean.ndim == 1 else "rms of means", "std", "inclusion")]
         for i in listed:
-            name = str(i) if self.names is None else self.names[i]
+            name = term_name(self, i)
             table.append((name, f"{values[i]:.4g}", f"{std[i]:.2g}", f"{self.inclusion[i]:.2f}"))
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = [repr(self), *("  ".join(map(str.rjust, row, widths)) for row in table)]
@@ -200,21 +230,72 @@ class Result:
             lines.append(f"... and {len(self.support) - len(listed)} weaker terms")
         if self.centre is not None:
             lines.append(f"intercept: {np.array2string(np.asarray(self.intercept), precision=4)}")
-        missed = self.inclusion.sum() - self.inclusion[self.support].sum()
-        lines.append(
-            "Each std is conditional on the learned gamma, so on this choice of terms. Excluded "
-            f"coefficients are uncertain too: about {missed:.1f} of them may be non-zero."
-        )
-        return "\n".join(lines)
+        if self.correlation is not None:
+            lines.append(f"correlation: {self.correlation:.3g}")
+        return "\n".join([*lines, caveat(self)])
 
-    def _typical_noise(self) -> float:
-        noise = np.asarray(self.noise_variance)
-        return float((noise.diagonal() if noise.ndim == 2 else noise).real.mean())
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the result to ``path``, for `sblkit.load`.
+
+        The file is a .npz archive without pickles. An existing file is replaced only once the new
+        one is complete.
+        """
+        from sblkit.api.saving import save
+
+        save(self, path)
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"
         return (
             f"<Result: {len(self.support)} of {len(self.gamma)} columns, noise variance "
-            f"{self._typical_noise():.3g}, log evidence {self.log_evidence:.6g}, "
+            f"{mean_noise(self):.3g}, log evidence {self.log_evidence:.6g}, "
             f"prior={self.prior!r}, solver={self.solver!r}, {state} after {self.n_iter} iterations>"
         )
+
+
+def mean_noise(result: Result) -> float:
+    """Return the noise variance, averaged over rows if it differs between them."""
+    noise = np.asarray(result.noise_variance)
+    return float((noise.diagonal() if noise.ndim == 2 else noise).real.mean())
+
+
+def one_value_each(result: Result) -> Array:
+    """Return each coefficient's mean or, with many vectors, the rms of its means."""
+    mean = result.mean
+    return mean if mean.ndim == 1 else np.sqrt(dense.row_energy(mean) / mean.shape[1])
+
+
+def strongest_terms(result: Result, most: int) -> Array:
+    """Return the ``most`` selected columns that lie farthest from zero in stds, in order."""
+    support = result.support
+    weakness = np.sqrt(result.variance[support]) / np.maximum(
+        np.abs(one_value_each(result)[support]), np.finfo(float).tiny ** 0.5
+    )
+    return np.sort(support[np.argsort(weakness, kind="stable")[:most]])
+
+
+def term_name(result: Result, column: int) -> str:
+    """Return the name of a column, fit to print, or its index."""
+    return str(column) if result.names is None else printable(result.names[column])
+
+
+def caveat(result: Result) -> str:
+    """Return what the error bars do not cover."""
+    missed = max(0.0, result.inclusion.sum() - result.inclusion[result.support].sum())
+    return (
+        "Each std is conditional on the learned gamma, so on this choice of terms.\nExcluded "
+        f"coefficients are uncertain too: about {missed:.1f} of them may be non-zero."
+    )
+
+
+def _in_order(frame: Any, names: tuple[str, ...]) -> Any:
+    """Return the columns ``names`` of a pandas frame, or those entries of a series."""
+    given = tuple(map(str, frame.axes[-1]))
+    if given == names:
+        return frame
+    position = {name: j for j, name in enumerate(given)}
+    if absent := [repr(name) for name in names if name not in position]:
+        raise ValueError(f"A_new lacks columns that the fit had: {listing(absent)}")
+    if len(position) < len(given) or len(set(names)) < len(names):
+        raise ValueError("A_new cannot be matched by name, because some names are repeated")
+    return frame.take([position[name] for name in names], axis=frame.ndim - 1)

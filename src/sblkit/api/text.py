@@ -31,3 +31,8 @@ def listing(items: Sequence[str]) -> str:
 def counted(count: int, noun: str) -> str:
     """Return "1 row" or "2 rows"."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def describe(shape: tuple[int, ...]) -> str:
+    """Return a shape as "3 x 4"."""
+    return " x ".join(map(str, shape)) or "1"

@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from sblkit import __version__
-from sblkit.cli import console
-from sblkit.cli.demo import demo
+from sblkit.cli import console, demo, doa, fit, predict, show
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -18,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo,):
+for command in (fit.fit, predict.predict, show.show, doa.doa, demo.demo):
     app.command()(command)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import typer
 
 import sblkit
-from sblkit.api.result import Z95
 from sblkit.cli import console
 
 ROWS, COLUMNS, NON_ZEROS, NOISE_STD = 80, 400, 8, 0.25
@@ -29,7 +28,7 @@ def demo(seed: Annotated[int, typer.Option(min=0, help="Seeds the simulation.")]
         result = sblkit.fit(A, y)
         seconds = time.perf_counter() - begun
 
-    mean, half = result.mean, Z95 * np.sqrt(result.variance)
+    mean, half = result.mean, result.margin
     console.print_table(
         ("index", "truth", "estimate", "95% interval", "inclusion"),
         (

@@ -1,0 +1,94 @@
+"""``sblkit predict``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Option
+
+import sblkit
+from sblkit.api.result import Result
+from sblkit.api.text import counted
+from sblkit.cli import console, inputs, options, outputs
+from sblkit.cli.options import Format
+from sblkit.io import export, selection
+from sblkit.io.files import holds_arrays, read_array, read_table
+from sblkit.io.source import Dialect, Source
+from sblkit.linalg.dense import Array
+
+
+def predict(
+    file: Annotated[Path, Argument(metavar="RESULT", help="A saved result.")],
+    rows: Annotated[str, Argument(help="New rows: a table, matched by name, or a matrix.")],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Write a .csv or .json instead of printing."),
+    ] = None,
+    printed: options.Printed = Format.CSV,
+    drop_missing: Annotated[
+        bool, Option("--drop-missing", help="Give rows with missing values empty predictions.")
+    ] = False,
+    missing: options.Missing = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+) -> None:
+    """Predict the mean of new measurements, and a std that includes the noise."""
+    result, source = sblkit.load(file), Source.parse(rows)
+    dialect = options.dialect_of(separator, decimal, encoding, header, missing)
+    outputs.check([output] if output else [], (".csv", ".json"), None, [source])
+    with console.working("Predicting"):
+        if holds_arrays(source):
+            A_new = read_array(source)
+            if A_new.ndim == 1:
+                A_new = A_new.reshape((-1, 1) if len(result.gamma) == 1 else (1, -1))
+            present = np.ones(A_new.shape[:1], bool)
+        else:
+            A_new, present = _from_table(result, source, dialect, drop_missing)
+        mean, std = result.predict(A_new, return_std=True)
+        columns = export.prediction_columns(mean, std, present)
+
+    form = Format(output.suffix[1:].lower()) if output else printed
+    if form is Format.TABLE:
+        cells = (
+            (str(i), *map(_short, row))
+            for i, row in enumerate(zip(*columns.values(), strict=True), 1)
+        )
+        console.print_table(["row", *columns], cells)
+        return
+    text = (
+        export.as_csv(columns) if form is Format.CSV else export.as_json(columns, "predictions", {})
+    )
+    if output:
+        outputs.write_text(output, text)
+    else:
+        print(text, end="")
+
+
+def _short(value: Any) -> str:
+    return "" if value is None else f"{value:.6g}"
+
+
+def _from_table(
+    result: Result, source: Source, dialect: Dialect, drop_missing: bool
+) -> tuple[Array, Array]:
+    table, n = read_table(source, dialect, result.names or ()), len(result.gamma)
+    numbered = all(name.startswith("column_") for name in result.names or ())
+    if result.names and (table.has_header or (numbered and len(table.columns) != n)):
+        find = selection.finder(table)
+        positions = [find.one(name) for name in result.names]
+        if len(set(positions)) < n:
+            raise ValueError(f"{table.file} lacks a column whose name is like another's")
+        columns = [table.columns[j] for j in positions]
+    else:
+        columns = selection.predictors(table)
+        if len(columns) != n:
+            raise ValueError(
+                f"{table.file} has {counted(len(columns), 'column')} of numbers, but the fit had "
+                f"{n}, and there are no names to match them by"
+            )
+        if result.names or table.has_header:
+            table.note("columns were matched by position, for want of names")
+    remedy = inputs.remedy_for_gaps(dialect, drop_missing)
+    return selection.numbers(table, columns, dialect.missing if result.names else None, remedy)

@@ -1,0 +1,161 @@
+"""A table as columns of numbers, which remember the cells that were not numbers."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+
+from sblkit.api.text import counted
+from sblkit.io.layout import Layout, Row, find_layout, note_skipped
+from sblkit.io.names import tidy
+from sblkit.io.numbers import Spelling, is_number, is_text
+from sblkit.io.source import Dialect
+from sblkit.linalg.dense import Array
+
+# The layout and the decimal mark are worked out from this many cells, in at least this many rows.
+SAMPLE_CELLS, SAMPLE_ROWS = 5000, 12
+
+# Cells are turned into numbers about this many at a time, so their text is never all in memory.
+CHUNK_CELLS, CHUNK_ROWS = 50_000, 256
+
+TOTALS = frozenset(["total", "totals", "grand total", "subtotal", "summe", "gesamt"])
+AVERAGES = frozenset(["sum", "mean", "average", "median"])
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of a table.
+
+    Attributes
+    ----------
+    name : str
+        From the header, or ``column_3`` for the third column if that has no name.
+    named : bool
+    values : ndarray of shape (m,)
+        NaN where the cell is missing or is in ``texts``.
+    texts : dict
+        The cells that are not clearly numbers, by row.
+    is_index : bool
+        Whether the file itself says that the column labels the rows.
+    """
+
+    name: str
+    named: bool
+    values: Array
+    texts: dict[int, str]
+    is_index: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether every cell is missing."""
+        return not self.texts and bool(np.isnan(self.values).all())
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of equal length. ``lines`` holds each row's line, or row, in the file."""
+
+    file: str
+    columns: list[Column]
+    lines: Array
+    has_header: bool = True
+    unit: str = "line"
+
+    def place(self, row: int, column: Column) -> str:
+        """Name a cell, for a message."""
+        return f"{self.file}, {self.unit} {self.lines[row]}, column {column.name!r}"
+
+    def note(self, message: str) -> None:
+        """Tell the user what was done with this table."""
+        warnings.warn(f"{self.file}: {message}", stacklevel=1)
+
+
+def from_rows(
+    rows: Iterable[Row], file: str, dialect: Dialect, separator: str, expected: Sequence[str]
+) -> Table:
+    """Build a table from rows of text. ``expected`` names help to find the header."""
+    filled = (row for row in rows if any(map(str.strip, row.cells)))
+    sample, size = [], 0
+    for row in filled:
+        sample.append(row)
+        size += len(row.cells) * (row.line > (dialect.header or 0))
+        if size >= SAMPLE_CELLS and len(sample) >= SAMPLE_ROWS:
+            break
+    layout = find_layout(sample, dialect.header, expected, separator, file)
+    cells = (cell for row in layout.data for cell in row.pick(layout.numeric))
+    spelling = Spelling.of(cells, dialect.decimal, separator, dialect.missing)
+
+    data = _data_rows(chain(layout.data, filled), layout, separator, file)
+    lines: list[int] = []
+    pieces: list[list[Array]] = [[] for _ in range(layout.width)]
+    texts: list[dict[int, str]] = [{} for _ in range(layout.width)]
+    while chunk := list(islice(data, max(CHUNK_ROWS, CHUNK_CELLS // layout.width))):
+        for j, column in enumerate(zip(*(row.cells for row in chunk), strict=True)):
+            values, odd = spelling.read(column)
+            pieces[j].append(values)
+            texts[j].update((len(lines) + i, text) for i, text in odd.items())
+        lines.extend(row.line for row in chunk)
+    if not lines:
+        raise ValueError(f"{file} holds no rows of numbers")
+
+    names = chain(layout.names or (), [""] * layout.width)
+    columns = [
+        Column(name, bool(name), np.concatenate(piece), text)
+        for name, piece, text in zip(names, pieces, texts, strict=False)
+    ]
+    kept = [column for column in columns if column.named or not column.is_empty]
+    numbered = [replace(c, name=c.name or f"column_{j}") for j, c in enumerate(kept, 1)]
+    return Table(file, numbered, np.array(lines), layout.names is not None)
+
+
+def _data_rows(rows: Iterable[Row], layout: Layout, separator: str, file: str) -> Iterator[Row]:
+    """Yield rows of equal width, less comments, repeated headers and totals."""
+    width, probe = layout.width, min(layout.numeric, default=0)
+    label = min(set(range(width)) - set(layout.numeric), default=0)
+    skipped: list[Row] = []
+    # "Average" may be a category. It labels a summary only if it is new and no data follows.
+    held: list[Row] = []
+    is_category = False
+    for row in rows:
+        is_plain = len(row.cells) == width and is_number(row.cells[probe])
+        if not is_plain and _is_remark(row, layout):
+            skipped.append(row)
+            continue
+        row = _padded(row, width, separator, file)
+        word = row.cells[label if is_plain else probe].strip(" :").lower()
+        if word in TOTALS:
+            skipped.append(row)
+        elif word in AVERAGES and not is_category:
+            held.append(row)
+        else:
+            is_category = is_category or bool(held)
+            yield from held
+            held.clear()
+            yield row
+    note_skipped(file, sorted(skipped + held), "as a remark or a summary")
+
+
+def _padded(row: Row, width: int, separator: str, file: str) -> Row:
+    if len(row.cells) == width:
+        return row
+    # Where white space separates cells, there is no telling which one is missing.
+    if separator == " " or any(map(str.strip, row.cells[width:])):
+        raise ValueError(
+            f"{file}, line {row.line} has {counted(len(row.cells), 'cell')} where "
+            f"{width} are expected: {row.excerpt()}"
+        )
+    return Row(row.line, [*row.cells, *[""] * width][:width])
+
+
+def _is_remark(row: Row, layout: Layout) -> bool:
+    first = row.cells[0].strip()
+    if list(map(tidy, row.cells)) == layout.names:
+        return True
+    if first.startswith(("#", "%", "//")) and is_text(first) and layout.numeric[:1] == [0]:
+        return True
+    # With one column of numbers, a word is more likely a mistyped value than a remark.
+    cells = row.pick(layout.numeric)
+    is_wordy = len(layout.numeric) > 1 and (not cells or any(map(is_text, cells)))
+    return is_wordy and not any(map(is_number, cells))

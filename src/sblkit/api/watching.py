@@ -4,10 +4,14 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 
 from sblkit.api.options import Iteration, Options
 from sblkit.solvers.driver import ConvergenceWarning, Outcome, S, drive
+
+# Unlike the filters of the warnings module, this is safe to set in one thread of many.
+_HELD: ContextVar[list[Warning] | None] = ContextVar("held", default=None)
 
 
 @contextmanager
@@ -43,8 +47,22 @@ def run_watched(
         return drive(steps, max_iter, show_and_ask)
 
 
+@contextmanager
+def held_warnings() -> Iterator[list[Warning]]:
+    """Yield a list that gathers this thread's warnings from `warn`, which are then not issued."""
+    held: list[Warning] = []
+    token = _HELD.set(held)
+    try:
+        yield held
+    finally:
+        _HELD.reset(token)
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Issue a warning that points at the first line outside this package."""
+    if (held := _HELD.get()) is not None:
+        held.append(category(message))
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_globals.get("__name__", "").split(".")[0] == "sblkit":

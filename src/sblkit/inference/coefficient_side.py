@@ -91,20 +91,29 @@ class CoefficientSide(Conditional):
         return RootCovariance(self._invert()[0] * np.sqrt(self.column_gamma))
 
     def precision(self, wider: Subset) -> Array:
-        k, (inverse_factor, inverse) = len(self.mean), self._invert()
+        inverse_factor, inverse = self._invert()
         scale = self.column_gamma**-0.5
         active = inverse * scale
         active *= -scale[:, None]
         dense.diagonal(active)[:] = self.shares()[0] / self.column_gamma
         if wider is self.subset:
             return active
+        explained, outer = self._against(wider)
+        cross = dense.correlate(inverse_factor, explained) / (self._d * self.noise)
+        return dense.hermitian_blocks(active, cross, outer)
+
+    def added_precision(self, wider: Subset) -> Array:
+        return self._against(wider)[1]
+
+    def _against(self, wider: Subset) -> tuple[Array, Array]:
+        """Return `_explained` and S for the columns that ``wider`` adds."""
+        k = len(self.mean)
         gram, added = wider.gram(), wider.columns[:, k:]
         explained = self._explained(added, gram[:k, k:])
         outer = gram[k:, k:] - dense.gram(explained)
         if (outer.diagonal().real < CANCELLED * gram.diagonal()[k:].real).any():
             outer = dense.gram(self._unexplained(added))
-        cross = dense.correlate(inverse_factor, explained) / (self._d * self.noise)
-        return dense.hermitian_blocks(active, cross, outer / self.noise)
+        return explained, outer / self.noise
 
     def _scan_s(self) -> Array:
         dictionary, basis = self.problem.dictionary, self._basis

@@ -52,6 +52,9 @@ class Conditional(ABC):
         self.problem = subset.problem
         self.column_gamma = subset.groups.spread(gamma)
         self._shares: tuple[Array, Array] | None = None
+        self._slopes: tuple[Array, Array] | None = None
+        self._noise_slopes: tuple[float, float] | None = None
+        self._left_out: tuple[Array, Array] | None = None
         self._all_q: Array | None = None
         self._all_s: Array | None = None
 
@@ -84,14 +87,18 @@ class Conditional(ABC):
 
     def slopes(self) -> tuple[Array, Array]:
         """Return s and q for the active groups."""
-        total = self.subset.groups.total
-        return total(self.shares()[0]) / self.gamma, total(dense.row_energy(self.scores()))
+        if self._slopes is None:
+            total, q = self.subset.groups.total, dense.row_energy(self.scores())
+            self._slopes = total(self.shares()[0]) / self.gamma, total(q)
+        return self._slopes
 
     def leave_out(self) -> tuple[Array, Array]:
         """Return s and q as they would be without each active group, along its principal axes.
 
         There is one entry per active column. A group's terms in the cost are sums over them.
         """
+        if self._left_out is not None:
+            return self._left_out
         groups, (removed, left), scores = self.subset.groups, self.shares(), self.scores()
         if groups.count < len(left):
             scale = self.column_gamma**-0.5
@@ -101,7 +108,12 @@ class Conditional(ABC):
             least = self.noise / (self.noise + groups.spread(self.gamma * groups.sizes))
             left = np.clip(left, least, 1.0)
             removed = 1.0 - left
-        return removed / (left * self.column_gamma), dense.row_energy(scores) / (left * left)
+        self._left_out = removed / (left * self.column_gamma), dense.row_energy(scores) / left**2
+        return self._left_out
+
+    def solve(self, targets: Array) -> Array:
+        """Return ``C^-1 targets``."""
+        return (targets - dense.matmul(self.subset.columns, self.regress(targets))) / self.noise
 
     def scan_scores(self) -> Array:
         """Return Q for every column, at the cost of one product with the dictionary."""
@@ -128,8 +140,23 @@ class Conditional(ABC):
 
         The first is the number of measurements that the coefficients leave unexplained.
         """
-        spare = self.problem.n_rows - len(self.mean) + float(self.shares()[1].sum())
-        return max(spare, dense.EPSILON), self.misfit / self.noise
+        if self._noise_slopes is None:
+            spare = self.problem.n_rows - len(self.mean) + float(self.shares()[1].sum())
+            self._noise_slopes = max(spare, dense.EPSILON), self.misfit / self.noise
+        return self._noise_slopes
+
+    def prospects(self, candidates: Array) -> tuple[Subset, Array, Array, Array]:
+        """Return the subset with inactive ``candidates`` added, and their s, q and Fisher matrix."""
+        wider, groups = self.subset.extend(candidates), self.problem.groups.select(candidates)
+        S = self.added_precision(wider)
+        Q = dense.correlate(wider.columns[:, len(self.mean) :], self.residual)
+        s, q = groups.total(S.diagonal().real), groups.total(dense.row_energy(Q)) / self.noise**2
+        return wider, s, q, groups.total_pairs(dense.abs2(S))
+
+    def added_precision(self, wider: Subset) -> Array:
+        """Return the block of `precision` for the added columns."""
+        k = len(self.mean)
+        return self.precision(wider)[k:, k:]
 
     def curvature(self, candidates: Array) -> Curvature:
         """Return the derivatives over the active groups followed by inactive ``candidates``."""

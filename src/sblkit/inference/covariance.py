@@ -32,6 +32,10 @@ class Covariance(ABC):
     def scaled(self, scale: Array) -> "Covariance":
         """Return the covariance of the coefficients times ``scale``."""
 
+    def draw(self, white: Array) -> Array:
+        """Return errors for samples; the columns of ``white`` run over draws, then vectors."""
+        return self.color(white)
+
     def variance_of(self, rows: Array) -> Array:
         """Return the variance of each entry of ``rows @ x``."""
         parts = dense.chunks(len(rows), self.root_shape[0])

@@ -5,6 +5,8 @@ frequent as those are. The support is weighed against its neighbours: the suppor
 more, one fewer, or one column exchanged for another.
 """
 
+import math
+
 import numpy as np
 
 from sblkit.inference.conditional import Conditional
@@ -27,21 +29,39 @@ def evidence_gain(gamma: Array | float, s: Array, q: Array) -> Array:
 def inclusion(state: Conditional) -> Array:
     """Return one probability per group."""
     problem, chosen = state.problem, state.subset.chosen
-    weight, sizes, k = problem.weight, problem.groups.sizes, len(chosen)
-    slab = max(state.gamma.sum() / max(k, 1), FAINTEST * state.noise / (2 * weight))
-    prior = np.log((k + 0.5) / (len(sizes) - k + 0.5))
-
-    def odds(log_odds: Array) -> Array:
-        return np.exp(np.minimum(log_odds, CERTAIN))
-
-    s = state.scan_s()
-    entering = odds(prior + weight * sizes * evidence_gain(slab, s / sizes, state.scan_q() / sizes))
-    entering[s <= 0] = 0.0
-    staying = weight * state.subset.groups.total(evidence_gain(slab, *state.leave_out()))
+    weight, sizes, (slab, prior) = problem.weight, problem.groups.sizes, _slab_and_prior(state)
+    s, staying = state.scan_s(), _staying(state, slab)
+    gain = weight * sizes * evidence_gain(slab, s / sizes, state.scan_q() / sizes)
+    entering = _odds(prior + gain) * (s > 0)
+    probability = entering / (1.0 + entering)
+    total = 1.0 + _odds(-prior - staying)
     pairs = exchanges(state)
-    exchange = odds(weight * evidence_gain(slab, pairs.s, pairs.q) - staying[pairs.position])
-    total = 1.0 + odds(-prior - staying) + np.bincount(pairs.position, exchange, k)
-    stands_in = np.bincount(pairs.column, exchange / total[pairs.position], len(sizes))
-    probability = 1.0 - np.maximum(1.0 - stands_in, 0.0) / (1.0 + entering)
+    if len(pairs.s):
+        exchange = _odds(weight * evidence_gain(slab, pairs.s, pairs.q) - staying[pairs.position])
+        total += np.bincount(pairs.position, exchange, len(chosen))
+        stands_in = np.bincount(pairs.column, exchange / total[pairs.position], len(sizes))
+        probability += (1.0 - probability) * np.minimum(stands_in, 1.0)
     probability[chosen] = 1.0 / total
     return probability
+
+
+def staying_probability(state: Conditional) -> Array:
+    """Return the probability that each active group, or one like it, is non-zero."""
+    slab, prior = _slab_and_prior(state)
+    return 1.0 / (1.0 + _odds(-prior - _staying(state, slab)))
+
+
+def _slab_and_prior(state: Conditional) -> tuple[float, float]:
+    """Return the variance of a non-zero coefficient, and the log odds of being one."""
+    problem, k = state.problem, len(state.gamma)
+    slab = max(state.gamma.sum() / max(k, 1), FAINTEST * state.noise / (2 * problem.weight))
+    return slab, math.log((k + 0.5) / (problem.groups.count - k + 0.5))
+
+
+def _staying(state: Conditional, slab: float) -> Array:
+    """Return the log Bayes factor of each active group."""
+    return state.problem.weight * state.subset.groups.total(evidence_gain(slab, *state.leave_out()))
+
+
+def _odds(log_odds: Array) -> Array:
+    return np.exp(np.minimum(log_odds, CERTAIN))

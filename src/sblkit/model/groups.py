@@ -22,6 +22,7 @@ class Groups:
         self.labels = labels
         self.sizes = np.bincount(labels)
         self.count = len(self.sizes)
+        self.largest = int(self.sizes.max(initial=1))
         self._order = np.argsort(labels, kind="stable")
         self._starts = np.cumsum(self.sizes) - self.sizes
 
@@ -63,7 +64,7 @@ class Singletons(Groups):
     """Each of ``count`` columns in a group of its own."""
 
     def __init__(self, count: int) -> None:
-        self.count = count
+        self.count, self.largest = count, 1
         self.sizes = np.ones(count, np.intp)
 
     def members(self, chosen: Array) -> Array:

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from sblkit.inference.conditional import Conditional, Curvature
-from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.problem import Problem
 
@@ -67,8 +66,9 @@ class Scout:
 
     def shortlist(self, state: Conditional, bar: float, exact: bool = False) -> Curvature:
         """Return the derivatives over the active groups and the `candidates`."""
-        curvature = state.curvature(self.candidates(state, bar, exact))
-        self.correct(state, curvature)
+        candidates = self.candidates(state, bar, exact)
+        curvature = state.curvature(candidates)
+        self.correct(state, candidates, curvature.s[len(state.gamma) :])
         return curvature
 
     def candidates(self, state: Conditional, bar: float, exact: bool = False) -> Array:
@@ -87,18 +87,17 @@ class Scout:
             candidates = candidates[np.argpartition(-theta[candidates], length)[:length]]
         return candidates[np.argsort(-theta[candidates], kind="stable")]
 
-    def correct(self, state: Conditional, curvature: Curvature) -> None:
-        """Replace the estimates of s by the exact values in ``curvature``."""
+    def correct(self, state: Conditional, candidates: Array, s: Array) -> None:
+        """Replace the estimates for ``candidates`` by their exact ``s``."""
         if not self.exact:
-            trace = state.noise_slopes()[0] / state.noise
-            self._share[curvature.subset.chosen] = curvature.s / trace
+            self._share[candidates] = s * state.noise / state.noise_slopes()[0]
 
-    def entrants(self, curvature: Curvature, active: int, eligible: Array) -> Array:
-        """Return the positions of the ``eligible`` candidates that have no better rival."""
-        positions = eligible.nonzero()[0] + active
+    def entrants(self, fisher: Array, eligible: Array) -> Array:
+        """Return the ``eligible`` candidates that have no better rival, given their Fisher matrix."""
+        positions = eligible.nonzero()[0]
         if len(positions) < 2:
             return positions
-        winners = positions[unrivalled(dense.submatrix(curvature.fisher, positions))]
+        winners = positions[unrivalled(fisher[positions][:, positions])]
         if len(positions) >= self._length > 4 * len(winners):
             self._length = min(2 * self._length, LONGEST)
         return winners

@@ -15,13 +15,14 @@ class Step(NamedTuple):
     """Where a solver stands. Its first step is its start; it ends if it can go no further.
 
     ``support`` (groups) and ``inclusion`` (per group) are given by solvers that know better than
-    the state does.
+    the state does. ``inflation`` is the factor by which the state understates predictive variance.
     """
 
     state: Conditional
     converged: bool = False
     support: Array | None = None
     inclusion: Array | None = None
+    inflation: float = 1.0
 
     @property
     def cost(self) -> float:

@@ -18,7 +18,8 @@ def newton(state: Conditional, tol: float) -> Iterator[Step]:
         active = len(state.gamma)
         curvature = scout.shortlist(state, 1.0 + tol, exact)
         excess = ratio(curvature.q, curvature.s) - 1.0
-        entrants = scout.entrants(curvature, active, excess[active:] > tol)
+        rivalry = curvature.fisher[active:, active:]
+        entrants = active + scout.entrants(rivalry, excess[active:] > tol)
         error = np.abs(excess[:active]).max(initial=noise_error(state))
         optimal = bool(error <= tol) and not len(entrants)
         exact = optimal and not scout.exact

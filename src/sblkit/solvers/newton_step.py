@@ -55,7 +55,7 @@ def newton_step(state: Conditional, curvature: Curvature, entrants: Array) -> Co
         free[-1] = lower[-1] < 0 or noise_q > noise_s
     unit = fisher.diagonal() ** -0.5
     balanced = unit * np.sqrt(s / np.maximum(q, dense.EPSILON * s))
-    move = _solve_box(
+    move = solve_box(
         information * balanced * balanced[:, None],
         fisher * unit * unit[:, None],
         (q - s) * unit,
@@ -84,7 +84,7 @@ def _with_noise(matrix: Array, slope: Array, noise_slope: float, gamma: Array) -
     return full
 
 
-def _solve_box(
+def solve_box(
     information: Array, fisher: Array, descent: Array, lower: Array, free: Array
 ) -> Array | None:
     """Minimise the quadratic model above ``lower``, by pinning the variables that cross it."""

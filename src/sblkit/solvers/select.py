@@ -12,9 +12,9 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.model.problem import Problem
+from sblkit.solvers.default import sparse_search
 from sblkit.solvers.driver import Step
 from sblkit.solvers.newton import newton
-from sblkit.solvers.priced import priced_search
 from sblkit.solvers.textbook import convex_rule, em_rule, iterate, mackay_rule
 
 # Solvers that start from every column give this share of the data's power to the noise.
@@ -36,8 +36,8 @@ class Solver(NamedTuple):
 
 # Keyed by solver and prior. EM nears zero only as 1 / iterations, hence its loose tolerance.
 SOLVERS = {
-    ("newton", "auto"): Solver(priced_search, 1e-3, 1000, True),
-    ("newton", "sparse"): Solver(priced_search, 1e-3, 1000, True),
+    ("newton", "auto"): Solver(partial(sparse_search, average=True), 1e-3, 1000, True),
+    ("newton", "sparse"): Solver(sparse_search, 1e-3, 1000, True),
     ("newton", "flat"): Solver(newton, 1e-4, 1000, True),
     ("em", "flat"): Solver(partial(iterate, em_rule), 3e-2, 20_000, False),
     ("mackay", "flat"): Solver(partial(iterate, mackay_rule), 1e-3, 20_000, False),

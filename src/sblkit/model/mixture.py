@@ -1,0 +1,87 @@
+"""A prior that all groups share: a mixture of zero-mean Gaussians of different variances.
+
+With one variance at zero it is the spike and slab of an exactly sparse signal. With several that
+are spread out it is heavy-tailed, like the coefficients of natural signals.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sblkit.linalg.dense import Array
+from sblkit.model.groups import Groups
+
+# A variance changes by at most this factor in an update.
+VARIANCE_STEP = 4.0
+
+# Each part is credited with this many groups, so that it can come back after losing them all.
+CREDIT = 0.01
+
+
+class Tilt(NamedTuple):
+    """The posterior of k coefficients, each from its own noisy measurement.
+
+    Attributes
+    ----------
+    gain : ndarray of shape (k,)
+        The posterior mean over the score.
+    variance : ndarray of shape (k,)
+    gamma : ndarray of shape (k,)
+        The variance of the single Gaussian that would give the same mean.
+    left : ndarray of shape (k,)
+        The share of ``gamma`` that the measurement leaves.
+    membership : ndarray of shape (c, g)
+    log_evidence : float
+        In nats, against all coefficients being zero.
+    learned : ScaleMixture
+        The mixture after a step of EM on its weights and of MacKay's rule on its variances.
+    """
+
+    gain: Array
+    variance: Array
+    gamma: Array
+    left: Array
+    membership: Array
+    log_evidence: float
+    learned: "ScaleMixture"
+
+
+@dataclass(frozen=True)
+class ScaleMixture:
+    """Parts with the given ``weights`` and ``variances``, both of shape (c,)."""
+
+    weights: Array
+    variances: Array
+
+    @property
+    def variance(self) -> float:
+        """The variance of a coefficient."""
+        return float((self.weights * self.variances).sum())
+
+    def tilt(self, groups: Groups, weight: float, s: Array, q: Array) -> Tilt:
+        """Combine the prior with measurements of precision ``s`` and squared score ``q``."""
+        variances = self.variances[:, None]
+        left = 1.0 / (1.0 + variances * s)
+        gains = variances * left
+        log_joint = np.stack([groups.total(part) for part in weight * (gains * q + np.log(left))])
+        log_joint += np.log(self.weights)[:, None]
+        peak = log_joint.max(0)
+        membership = np.exp(np.maximum(log_joint - peak, -200.0))
+        total = membership.sum(0)
+        membership /= total
+        shares = groups.spread(membership.T).T
+        gain, weighted = (shares * gains).sum(0), shares * left
+        mean_left = weighted.sum(0)
+        counts = membership.sum(1) + CREDIT
+        change = (weighted * left * q).sum(1) / (weighted * s).sum(1)
+        change = np.clip(change, 1.0 / VARIANCE_STEP, VARIANCE_STEP)
+        return Tilt(
+            gain,
+            gain + q * (shares * (gains - gain) ** 2).sum(0),
+            gain / mean_left,
+            mean_left,
+            membership,
+            float((peak + np.log(total)).sum()),
+            ScaleMixture(counts / counts.sum(), self.variances * change),
+        )

@@ -99,21 +99,87 @@ class Units:
         )
 
 
-def standardize(
+@dataclass(frozen=True)
+class Design:
+    """The part of a standardised problem that does not depend on y, so many can share it.
+
+    Attributes
+    ----------
+    dictionary : ScaledDictionary
+        A, whitened and scaled.
+    whitener : Whitener
+    groups : Groups
+    n_rows : float
+    noise : float or None
+        The variance that is left after whitening, if it is known.
+    given_noise : ndarray or None
+        The vector or matrix that the caller gave as the noise.
+    mean_row : ndarray of shape (n,), or None
+        Present when there is an intercept.
+    """
+
+    dictionary: ScaledDictionary
+    whitener: Whitener
+    groups: Groups
+    n_rows: float
+    noise: float | None
+    given_noise: Array | None
+    mean_row: Array | None
+
+    def standardize(self, y: Array, floor: float = NOISE_FLOOR) -> tuple[Problem, Units]:
+        """Return the solvers' form of the problem with data ``y``, and the way back."""
+        dictionary, whitener, n_rows = self.dictionary, self.whitener, self.n_rows
+        Y, centre = y.reshape(len(y), -1), None
+        if whitener.averager is not None and self.mean_row is not None:
+            level = dense.correlate(whitener.averager, Y)[0].reshape(y.shape[1:])
+            centre = Centre(self.mean_row, level, whitener.count)
+        Y = whitener(Y)
+        size = max(_root_mean_square(Y, n_rows), math.sqrt(self.noise or 0.0))
+        size = size or float(np.abs(y).max()) or 1.0
+        coefficient = dictionary.scale * size
+        for values in (size, coefficient.min(), coefficient.max()):
+            if not 1 / LARGEST_SCALE < values < LARGEST_SCALE:
+                raise ValueError(
+                    "y, or its ratio to a column of A, is beyond 1e±140; rescale them"
+                )
+
+        is_complex = "c" in (Y.dtype.kind, dictionary.dtype.kind)
+        data, mixing = _condense(Y / (size * math.sqrt(Y.shape[1])), dictionary.dtype)
+        problem = Problem(
+            dictionary,
+            data,
+            self.groups,
+            weight=Y.shape[1] * (1.0 if is_complex else 0.5),
+            noise=None if self.noise is None else max(self.noise / size**2, floor),
+            n_rows=n_rows,
+        )
+        cost_offset = 2 * n_rows * math.log(size) + whitener.log_determinant
+        return problem, Units(
+            self.groups,
+            coefficient,
+            size**2,
+            cost_offset,
+            y.shape[1:],
+            is_complex,
+            mixing,
+            self.given_noise,
+            centre,
+        )
+
+
+def design(
     dictionary: Dictionary,
-    y: Array,
     noise_variance: Any = None,
     groups: Any = None,
     intercept: bool = False,
     repeats: Array | None = None,
-    floor: float = NOISE_FLOOR,
-) -> tuple[Problem, Units]:
-    """Return the solvers' form of a problem, and the way back.
+) -> Design:
+    """Whiten, centre and scale a dictionary.
 
     ``repeats`` counts each row as that many equal rows; the noise must then be white.
     """
-    (m, n), Y = dictionary.shape, y.reshape(len(y), -1)
-    n_rows, whitener, noise, centre = float(m), Whitener(), None, None
+    m, n = dictionary.shape
+    n_rows, whitener, noise, mean_row = float(m), Whitener(), None, None
     if noise_variance is not None:
         whitener, noise = checks.known_noise(noise_variance, m)
     given_noise = None if whitener.is_identity else np.array(noise_variance) * 1.0
@@ -124,43 +190,26 @@ def standardize(
             raise ValueError("an intercept needs more than one row: 1 sample leaves nothing to fit")
         n_rows, whitener = n_rows - 1, whitener.centering(m)
         assert whitener.averager is not None
-        level = dense.correlate(whitener.averager, Y)[0].reshape(y.shape[1:])
-        centre = Centre(dictionary.correlate(whitener.averager)[:, 0].conj(), level, whitener.count)
+        mean_row = dictionary.correlate(whitener.averager)[:, 0].conj()
     if not whitener.is_identity:
-        dictionary, Y = dictionary.whitened(whitener), whitener(Y)
-
+        dictionary = dictionary.whitened(whitener)
     partition = checks.partition(groups, n)
     energy = partition.total(dictionary.energy) / partition.sizes
-    column_scale = partition.spread(np.where(energy > 0, energy, 1.0) ** -0.5)
-    size = max(_root_mean_square(Y, n_rows), math.sqrt(noise or 0.0))
-    size = size or float(np.abs(y).max()) or 1.0
-    coefficient = column_scale * size
-    for values in (size, coefficient.min(), coefficient.max()):
-        if not 1 / LARGEST_SCALE < values < LARGEST_SCALE:
-            raise ValueError("y, or its ratio to a column of A, is beyond 1e±140; rescale them")
+    scaled = ScaledDictionary(dictionary, partition.spread(np.where(energy > 0, energy, 1) ** -0.5))
+    return Design(scaled, whitener, partition, n_rows, noise, given_noise, mean_row)
 
-    is_complex = "c" in (Y.dtype.kind, dictionary.dtype.kind)
-    data, mixing = _condense(Y / (size * math.sqrt(Y.shape[1])), dictionary.dtype)
-    problem = Problem(
-        ScaledDictionary(dictionary, column_scale),
-        data,
-        partition,
-        weight=Y.shape[1] * (1.0 if is_complex else 0.5),
-        noise=None if noise is None else max(noise / size**2, floor),
-        n_rows=n_rows,
-    )
-    cost_offset = 2 * n_rows * math.log(size) + whitener.log_determinant
-    return problem, Units(
-        partition,
-        coefficient,
-        size**2,
-        cost_offset,
-        y.shape[1:],
-        is_complex,
-        mixing,
-        given_noise,
-        centre,
-    )
+
+def standardize(
+    dictionary: Dictionary,
+    y: Array,
+    noise_variance: Any = None,
+    groups: Any = None,
+    intercept: bool = False,
+    repeats: Array | None = None,
+    floor: float = NOISE_FLOOR,
+) -> tuple[Problem, Units]:
+    """Return the solvers' form of a problem, and the way back. See `design`."""
+    return design(dictionary, noise_variance, groups, intercept, repeats).standardize(y, floor)
 
 
 def _root_mean_square(Y: Array, n_rows: float) -> float:

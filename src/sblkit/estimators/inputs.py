@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sblkit.api import checks
 from sblkit.linalg.dense import Array
 
-SPARSE_FORMATS = ("csr", "csc")
+CONVERSION = {"accept_sparse": ("csr", "csc"), "dtype": np.float64, "ensure_all_finite": False}
 
 
 def training_data(estimator: Any, X: Any, y: Any, **about_y: Any) -> tuple[Any, Array]:
@@ -17,30 +17,23 @@ def training_data(estimator: Any, X: Any, y: Any, **about_y: Any) -> tuple[Any, 
 
     ``about_y`` goes to `sklearn.utils.check_X_y`.
     """
-    X, y = validate_data(
-        estimator,
-        X,
-        y,
-        accept_sparse=SPARSE_FORMATS,
-        dtype=np.float64,
-        ensure_all_finite=False,
-        **about_y,
-    )
-    return _finite(X), y
+    plain = _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y)
+    X, y = validate_data(estimator, X, y, skip_check_array=plain, **CONVERSION, **about_y)
+    return _finite(X), checks.finite("y", y, (1,)) if plain else y
 
 
 def new_rows(estimator: Any, X: Any) -> Any:
     """Return rows to predict at, checked against the features of the fit."""
     check_is_fitted(estimator)
-    X = validate_data(
-        estimator,
-        X,
-        reset=False,
-        accept_sparse=SPARSE_FORMATS,
-        dtype=np.float64,
-        ensure_all_finite=False,
-    )
-    return _finite(X)
+    if _is_plain(X, 2):
+        return validate_data(estimator, _finite(X), reset=False, skip_check_array=True)
+    return _finite(validate_data(estimator, X, reset=False, **CONVERSION))
+
+
+def _is_plain(value: Any, dimensions: int) -> bool:
+    """Return whether there is nothing to convert. Finding that out costs a fifth of a small fit."""
+    is_float = type(value) is np.ndarray and value.dtype == np.float64
+    return is_float and value.ndim == dimensions and value.size > 0
 
 
 def _finite(X: Any) -> Any:
@@ -67,3 +60,10 @@ def row_weights(sample_weight: Any, m: int) -> Array | None:
     if not weights.any():
         raise ValueError("sample_weight is zero in every row; at least one weight must be positive")
     return weights
+
+
+def flag(name: str, value: Any) -> bool:
+    """Return a parameter that must be True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)

@@ -127,34 +127,34 @@ def _moments(X: Any, weights: Array | None) -> tuple[Array, Array]:
 
 
 def _rbf(X: Any, centres: Any, gamma: float) -> Array:
-    exponent = _exponent_from_products(X, centres, gamma)
-    if exponent is None:
-        exponent = np.empty((X.shape[0], centres.shape[0]), order="F")
-        for rows in dense.chunks(X.shape[0], X.shape[1]):
-            for columns in dense.chunks(centres.shape[0], X.shape[1]):
-                pair = as_array(X[rows]), as_array(centres[columns])
-                exponent[rows, columns] = cdist(*pair, "sqeuclidean")
-        with np.errstate(over="ignore"):
-            exponent *= -gamma
-    if exponent.min() < LEAST_EXPONENT:
+    with np.errstate(over="ignore", invalid="ignore"):
+        exponent, norm = _exponent_from_products(X, centres, gamma)
+        if not norm <= LARGEST_NORM:
+            for rows in dense.chunks(X.shape[0], X.shape[1]):
+                for columns in dense.chunks(centres.shape[0], X.shape[1]):
+                    pair = as_array(X[rows]), as_array(centres[columns])
+                    exponent[rows, columns] = -gamma * cdist(*pair, "sqeuclidean")
+    if not -4 * norm >= LEAST_EXPONENT:
         np.maximum(exponent, LEAST_EXPONENT, out=exponent)
     return np.exp(exponent, out=exponent)
 
 
-def _exponent_from_products(X: Any, centres: Any, gamma: float) -> Array | None:
-    """Return ``-gamma |x - c|^2`` from one matrix product, or None if that would be inaccurate."""
-    both_dense = not (sparse.issparse(X) or sparse.issparse(centres))
-    if both_dense:
-        origin = centres.mean(0)
-        X, centres = X - origin, centres - origin
-    with np.errstate(over="ignore"):
+def _exponent_from_products(X: Any, centres: Any, gamma: float) -> tuple[Array, float]:
+    """Return ``-gamma |x - c|^2`` from one matrix product, and the largest norm that it used."""
+    if not (isinstance(X, np.ndarray) and isinstance(centres, np.ndarray)):
         left, right = gamma * _squared_norms(X), gamma * _squared_norms(centres)
-    if max(left.max(), right.max()) > LARGEST_NORM:
-        return None
-    if both_dense:
-        rows = np.column_stack([X * (2 * gamma), -left, np.ones_like(left)])
-        return dense.matmul(rows, np.column_stack([centres, np.ones_like(right), -right]).T)
-    return as_array(X @ centres.T) * (2 * gamma) - left[:, None] - right
+        exponent = as_array(X @ centres.T) * (2 * gamma) - left[:, None] - right
+        return exponent, max(left.max(), right.max())
+    # Rows (x, -|x|^2 / 2, 1) times rows (c, 1, -|c|^2 / 2), measured from one of the centres.
+    p, d = X.shape
+    both = np.ones((p + len(centres), d + 2))
+    points = both[:, :d]
+    points[:p], points[p:] = X, centres
+    points -= centres[0]
+    points *= (2 * gamma) ** 0.5
+    halves = -0.5 * dense.row_energy(points)
+    both[:p, d], both[p:, d + 1] = halves[:p], halves[p:]
+    return dense.matmul(both[:p], both[p:].T), -float(halves.min())
 
 
 def _squared_norms(X: Any) -> Array:

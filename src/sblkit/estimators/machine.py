@@ -54,7 +54,10 @@ class KernelMachine(BaseEstimator):
 
     def _design(self, X: Any) -> Array:
         """Validate new rows, and return their kernel with each relevance vector."""
-        X = new_rows(self, X)
+        return self._columns(new_rows(self, X))
+
+    def _columns(self, X: Any) -> Array:
+        """Return the kernel of validated rows with each relevance vector."""
         precomputed = self._kernel.function == "precomputed"
         return self._kernel(X, self.relevance_ if precomputed else self.relevance_vectors_)
 

@@ -1,0 +1,156 @@
+"""Type-II maximum likelihood for columns that are nearly collinear, as those of a kernel are.
+
+The best-scoring columns of a kernel are all neighbours, so a batch of them adds little. Here each
+iteration admits columns one at a time, exactly, and then takes one damped Newton step on all of
+the variances. It works on the Gram matrix, so no step depends on the number of rows.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sblkit.inference.gram_side import LARGEST_SNR, GramState, condition_gram
+from sblkit.linalg import dense, inplace
+from sblkit.linalg.dense import Array
+
+# An iteration admits up to half as many columns as are active, or this many.
+FEWEST_ENTRANTS = 4
+
+# The tolerance is per row, but of at least this many: a tenth of a nat changes no prediction.
+FEWEST_ROWS = 1000
+
+# A column enters if it gains this share of the tolerance.
+ENTRY_SHARE = 0.1
+
+# A column whose s is smaller than this cannot be told from a copy of the active ones.
+LEAST_S = 2 / LARGEST_SNR
+
+# Columns that each fit one row can always gain a little, until the noise estimate reaches zero.
+# So beyond this many columns per row, an entrant must gain this much per unit of the excess.
+CROWDED, CROWDING_PRICE = 1 / 3, 15.0
+
+# Levenberg-Marquardt damping falls tenfold at each iteration, and rises tenfold at each failure.
+LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e4
+
+# Rounds of pinning at zero the variances that the step would make negative.
+PASSES = 6
+
+
+class GramStep(NamedTuple):
+    """Where the search stands."""
+
+    state: GramState
+    converged: bool
+
+    @property
+    def cost(self) -> float:
+        """The cost at this step."""
+        return self.state.cost
+
+
+class _Grown(NamedTuple):
+    """A state with its entrants: their S, and their Q in units of the noise."""
+
+    chosen: Array
+    snr: Array
+    S: Array
+    Q: Array
+    cost: float
+
+
+def gram_search(state: GramState, tol: float, most: int) -> Iterator[GramStep]:
+    """Descend until an iteration gains less than ``tol`` per row, with at most ``most`` columns."""
+    enough, damping = tol * max(state.n_rows, FEWEST_ROWS), LEAST_DAMPING
+    yield GramStep(state, False)
+    while True:
+        grown = _admit(state, ENTRY_SHARE * enough, most)
+        following, damping = _step(state, grown, max(damping / 10, LEAST_DAMPING))
+        yield GramStep(following, state.cost - following.cost <= enough)
+        state = following
+
+
+def _admit(state: GramState, least_gain: float, most: int) -> _Grown:
+    """Add the best column at its best variance, again and again, by extending the factor."""
+    gram, m, k, cost = state.gram, state.n_rows, len(state.snr), state.cost
+    limit = min(k + max(FEWEST_ENTRANTS, k // 2), most)
+    # S = gram - explained^T explained. The row that the factor gives for y is Q.
+    explained = np.empty((limit + 1, len(gram)))
+    explained[: k + 1] = state.rows
+    inplace.solve_lower(state.factor, explained[: k + 1])
+    Q, misfit = explained[k].copy(), 1.0
+    s = gram.diagonal() - dense.column_energy(explained[:k])
+    s[state.chosen] = s[-1] = 0.0
+    chosen, snr = state.chosen.tolist(), state.snr.tolist()
+    for count in range(k, limit):
+        removable = Q * Q / np.where(s > LEAST_S, s, np.inf)
+        best = int(removable.argmax())
+        share, best_s = float(removable[best]) / misfit, float(s[best])
+        if share * m <= 1:
+            break
+        theta = (m - 1) * share / max(1 - share, dense.EPSILON)
+        best_snr = min(max(theta - 1, dense.EPSILON) / best_s, LARGEST_SNR)
+        pivot = best_s + 1 / best_snr
+        left = max(1 - share * best_s / pivot, dense.EPSILON)
+        gain = -math.log(best_snr * pivot) - m * math.log(left)
+        if gain <= max(least_gain, CROWDING_PRICE * (count / m - CROWDED)):
+            break
+        row = explained[count]
+        row[:] = gram[best]
+        inplace.subtract_combination(row, explained[:count, best], explained[:count])
+        Q -= (Q[best] / pivot) * row
+        row *= pivot**-0.5
+        s -= row * row
+        s[best] = 0.0
+        misfit, cost = misfit * left, cost - gain
+        chosen.append(best)
+        snr.append(best_snr)
+    index = np.array(chosen, np.intp)
+    S = gram.take(index, 0).take(index, 1)
+    S -= dense.gram(explained[: len(index)].take(index, 1)).T
+    return _Grown(index, np.array(snr), S, Q[index] * math.sqrt(m / misfit), cost)
+
+
+def _step(state: GramState, grown: _Grown, damping: float) -> tuple[GramState, float]:
+    """Return the state after a Newton step from ``grown``, and the damping that it needed."""
+    chosen, snr, S, Q, cost = grown
+    s = np.maximum(S.diagonal(), 0.1 * LEAST_S)
+    unit = np.copysign(s**-0.5, Q)
+    correlation = S * unit * unit[:, None]
+    # Variances move in units of 1 / s. At an optimum the Hessian is then 2 c - c^2, entry by entry.
+    # This blend of it with c itself is less often indefinite, and takes fewer steps.
+    hessian = correlation * (1.5 - 0.5 * correlation)
+    descent, height = Q * Q / s - 1.0, snr * s
+    free = ((snr < LARGEST_SNR) | (descent < 0)).nonzero()[0]
+    while damping <= MOST_DAMPING:
+        dense.diagonal(hessian)[:] = 1.0 + damping
+        move = _solve_above(hessian, descent, -height, free)
+        if move is not None:
+            moved = np.minimum((height + move) / s, LARGEST_SNR)
+            kept = moved > 0
+            trial = condition_gram(state.gram, state.n_rows, chosen[kept], moved[kept])
+            if trial is not None and trial.cost <= cost:
+                return trial, damping
+        damping *= 10
+    trial = condition_gram(state.gram, state.n_rows, chosen, snr)
+    return trial if trial is not None and trial.cost < state.cost else state, LEAST_DAMPING
+
+
+def _solve_above(hessian: Array, descent: Array, lower: Array, free: Array) -> Array | None:
+    """Minimise a quadratic in the ``free`` variables above ``lower``; None if it is indefinite."""
+    move, pull = np.zeros(len(lower)), descent
+    for _ in range(PASSES):
+        block = hessian if len(free) == len(lower) else dense.submatrix(hessian, free)
+        factor = dense.cholesky(block)
+        if factor is None:
+            return None
+        move[free] = dense.cholesky_solve(factor, pull[free])
+        if not (move < lower).any():
+            break
+        free = free[move[free] >= lower[free]]
+        np.maximum(move, lower, out=move)
+        pinned = move.copy()
+        pinned[free] = 0.0
+        pull = descent - dense.matvec(hessian, pinned)
+    return move

@@ -59,6 +59,11 @@ class ScaleMixture:
         """The variance of a coefficient."""
         return float((self.weights * self.variances).sum())
 
+    def towards(self, other: "ScaleMixture", share: float) -> "ScaleMixture":
+        """Return the mixture that lies ``share`` of the way to ``other``."""
+        weights = self.weights + share * (other.weights - self.weights)
+        return ScaleMixture(weights, self.variances ** (1.0 - share) * other.variances**share)
+
     def tilt(self, groups: Groups, weight: float, s: Array, q: Array) -> Tilt:
         """Combine the prior with measurements of precision ``s`` and squared score ``q``."""
         variances = self.variances[:, None]

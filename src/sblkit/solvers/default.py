@@ -27,6 +27,8 @@ from sblkit.solvers.propagation import Average, propagate
 # A local search is unreliable once the support takes this share of the rows of a wide problem.
 HEAVY_LOAD = 0.2
 
+CERTAIN = 0.9
+
 # The residual leans towards the dictionary by this many standard deviations in 1% of sparse cases.
 BACKGROUND = 2.3
 
@@ -60,7 +62,7 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
 
     slab = yield from _propagate(everything, step, heavy_tailed=False)
     likely = slab.membership[1] > 0.5
-    start = condition(everything.keep(likely.nonzero()[0]), slab.gamma[likely], _noise(slab, step))
+    start = condition(everything.keep(likely.nonzero()[0]), slab.state.gamma[likely], _noise(slab, step))
     second, still_doubted = yield from _search(start, tol)
     if objective(second.state) < objective(step.state) - 0.01:
         step, doubted = second, still_doubted
@@ -81,7 +83,10 @@ def _search(state: Conditional, tol: float) -> Generator[Step, None, tuple[Step,
         if pair is None or objective(pair) >= objective(found) - 0.01:
             break
         state = pair
-    problem, near = found.problem, crowding(worth(found), price)
+    step = step._replace(inclusion=inclusion(found))
+    # A group that a similar one could replace is as doubtful as one that is barely needed.
+    value = worth(found) * (step.inclusion[found.subset.chosen] > CERTAIN)
+    problem, near = found.problem, crowding(value, price)
     is_wide = problem.dictionary.shape[1] > problem.n_rows
     heavy = is_wide and near > 0 and len(found.mean) > HEAVY_LOAD * problem.n_rows
     return step, near > CROWDED or heavy or sketch.background() > BACKGROUND
@@ -98,6 +103,8 @@ def _propagate(
         weights = np.array([0.7, 0.24, 0.05, 0.01])
         top = max(30.0 * variance, float(state.gamma.max(initial=0.0)))
         variances = np.geomspace(0.1 * unexplained * state.problem.n_rows / n, top, 4)
+        weights[1:] = np.minimum(weights[1:], variance / variances[1:])
+        weights /= weights.sum()
     else:
         share = min(0.15, 0.4 * state.problem.n_rows / n)
         weights, variances = np.array([1.0 - share, share]), np.array([0.0, variance / share])
@@ -107,7 +114,7 @@ def _propagate(
 
 
 def _noise(average: Average, step: Step) -> float:
-    return step.state.problem.noise or average.noise
+    return step.state.problem.noise or average.state.noise
 
 
 def _chosen(step: Step, everything: Subset, slab: Average, tail: Average) -> Step:
@@ -117,7 +124,7 @@ def _chosen(step: Step, everything: Subset, slab: Average, tail: Average) -> Ste
     sparse = _shrunk(step)
     if not average.converged or average.log_evidence < MIXTURE_PRICE - objective(step.state):
         return sparse
-    state = condition(everything, average.gamma, _noise(average, step))
+    state = condition(everything, average.state.gamma, _noise(average, step))
     error = _full_mean(state) - _full_mean(sparse.state)
     if not is_heavy and dense.energy(error) < TOLERATED_LOSS * average.spread:
         return sparse._replace(inflation=_inflation(average, sparse.state))
@@ -144,7 +151,6 @@ def _inflation(average: Average, state: Conditional) -> float:
 def _shrunk(step: Step) -> Step:
     """Scale each coefficient by the probability that it is needed, and drop the improbable."""
     state, groups = step.state, step.state.subset.groups
-    step = step._replace(inclusion=inclusion(state))
     needed = staying_probability(state)
     if needed.min(initial=1.0) > 0.999:
         return step

@@ -1,31 +1,33 @@
 """Average over all supports at once, by expectation propagation (Minka, 2001).
 
-The prior is a `ScaleMixture`, whose parameters are learned on the way. Each coefficient's prior is
-replaced by a Gaussian "site", chosen so that the coefficient's posterior mean and variance are
-those that the mixture would give it. An iteration is one factorisation with every column active.
+The prior is a `ScaleMixture`, whose parameters are learned on the way. Each coefficient is judged
+by its "cavity", which is what the data and the other coefficients' priors say of it. Two Gaussian
+models stand in for the mixture: ``gamma`` reproduces its posterior means, and the larger ``width``
+its posterior variances. The usual form uses one model with shifted means. It has the same fixed
+points, but overshoots wildly on coherent dictionaries; here every mean is a ridge regression.
 """
 
 from collections.abc import Generator
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from sblkit.inference.condition import condition
+from sblkit.inference.conditional import Conditional
 from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.model.groups import Singletons
-from sblkit.model.mixture import ScaleMixture
+from sblkit.model.mixture import ScaleMixture, Tilt
 
 T = TypeVar("T")
 
 # The share of the way that sites move in an iteration: at first, and after repeated overshoots.
-DAMPING, LEAST_DAMPING = 0.7, 0.1
+DAMPING, LEAST_DAMPING = 0.7, 0.05
+OVERSHOOT, SLOWDOWN = 0.4, 0.7
 
 # A doubtful coefficient asks for a site of infinite or negative variance. It gets at most this
 # multiple of the variance that would explain its mean; more makes coherent dictionaries diverge.
-WIDEST = 4.0
+WIDEST = 6.0
 
 # A site keeps this share of its measurement's variance, from which it can widen again in time.
 NARROWEST = 1e-4
@@ -45,9 +47,8 @@ class Average(NamedTuple):
 
     Attributes
     ----------
-    gamma : ndarray of shape (g,)
-        The variances whose Gaussian posterior has the averaged mean.
-    noise : float
+    state : Conditional
+        The Gaussian posterior that has the averaged mean.
     membership : ndarray of shape (c, g)
         The probability that each group comes from each part of the mixture.
     log_evidence : float
@@ -60,8 +61,7 @@ class Average(NamedTuple):
     converged : bool
     """
 
-    gamma: Array
-    noise: float
+    state: Conditional
     membership: Array
     log_evidence: float
     surprise: float
@@ -77,54 +77,37 @@ def propagate(
 
     The noise variance stays above ``floor``; a known one is approached from above.
     """
-    problem, groups, columns = subset.problem, subset.groups, subset.columns
-    (m, k), weight = columns.shape, problem.weight
-    plain = replace(problem, groups=Singletons(problem.dictionary.shape[1]))
-    index, gram = subset.indices(), subset.gram() if k <= m else None
-    tolerance = SETTLED + SETTLED_PER_MEASUREMENT * weight * problem.n_rows
+    problem, groups = subset.problem, subset.groups
+    tolerance = SETTLED + SETTLED_PER_MEASUREMENT * problem.weight * problem.n_rows
     floor = max(floor, problem.noise or 0.0)
     noise = max(noise, floor)
-    width = np.full(k, mixture.variance)
-    centre = np.zeros((k, problem.data.shape[1]), columns.dtype)
-    damping, last_change, evidence = DAMPING, centre, []
+    gamma = width = np.full(groups.count, mixture.variance)
+    damping, last_change, evidence = DAMPING, np.zeros(groups.count), []
     for _ in range(MOST_ITERATIONS):
-        shifted = replace(plain, data=problem.data - dense.matmul(columns, centre))
-        state = condition(Subset(shifted, index, columns, gram), width, noise)
+        state = condition(subset, gamma, noise)
+        wide = state if width is gamma else condition(subset, width, noise)
         yield beat
-        # What the data and the other sites say of each coefficient: a precision and a score.
-        removed, left = state.shares()
-        s = removed / (left * width)
-        scores = state.scores() / left[:, None] + s[:, None] * centre
-        q = dense.row_energy(scores)
-        tilt = mixture.tilt(groups, weight, s, q)
-        offered = width * q - s * dense.row_energy(centre)
-        site_gain = dense.inner(left, offered) + 2 * dense.inner(scores * left[:, None], centre)
-        site_gain += float(np.log(left).sum())
-        evidence.append(tilt.log_evidence - weight * (state.cost + site_gain))
-        spare, misfit = state.noise_slopes()
+        s, tilt, log_evidence = _tilt(mixture, state, wide)
+        evidence.append(log_evidence)
+        spare = wide.noise_slopes()[0]
         settled = len(evidence) > 4 and bool(np.ptp(evidence[-3:]) < tolerance)
         if settled:
             break
-
-        change = (tilt.gain[:, None] * scores - centre - state.mean) / np.sqrt(width * left)[
-            :, None
-        ]
-        if dense.inner(change, last_change) < -0.5 * dense.energy(last_change):
-            damping = max(0.7 * damping, LEAST_DAMPING)
-        last_change = change
         narrowest = NARROWEST * np.minimum(mixture.variance, 1.0 / np.maximum(s, dense.EPSILON))
-        secant, variance = tilt.gamma + narrowest, tilt.variance + narrowest * tilt.left
-        precision = np.maximum(1.0 / variance - s, 1.0 / (WIDEST * secant))
-        pull = (tilt.gain * (precision - 1.0 / secant))[:, None] * scores
-        kept = (1.0 - damping) / width
-        width = 1.0 / (kept + damping * precision)
-        centre = (kept[:, None] * centre + damping * pull) * width[:, None]
-        mixture = tilt.learned
-        wanted = 0.0 if problem.noise else misfit / spare
-        noise = max(noise * min(max(wanted, 1.0 / NOISE_STEP), NOISE_STEP), floor)
+        wanted, variance = tilt.gamma + narrowest, tilt.variance + narrowest * tilt.left
+        wanted_width = 1.0 / np.maximum(1.0 / variance - s, 1.0 / (WIDEST * wanted))
+        change = np.log(groups.total(wanted) / (groups.sizes * gamma))
+        weighed = change * np.sqrt(groups.total(wide.shares()[0]))
+        if dense.inner(weighed, last_change) < -OVERSHOOT * dense.energy(last_change):
+            damping = max(SLOWDOWN * damping, LEAST_DAMPING)
+        last_change = weighed
+        gamma = gamma * np.exp(damping * change)
+        width = width * (groups.total(wanted_width) / (groups.sizes * width)) ** damping
+        mixture = mixture.towards(tilt.learned, damping / DAMPING)
+        factor = 0.0 if problem.noise else state.noise_slopes()[1] / spare
+        noise = max(noise * min(max(factor, 1.0 / NOISE_STEP), NOISE_STEP) ** (damping / DAMPING), floor)
     return Average(
-        groups.total(tilt.gamma) / groups.sizes,
-        state.noise,
+        state,
         tilt.membership,
         min(evidence[-3:]),
         state.noise * problem.n_rows / spare,
@@ -132,3 +115,16 @@ def propagate(
         mixture,
         settled,
     )
+
+
+def _tilt(mixture: ScaleMixture, state: Conditional, wide: Conditional) -> tuple[Array, Tilt, float]:
+    """Return the precision of each cavity, the posterior that it gives, and the log evidence."""
+    weight, (removed, left) = state.problem.weight, wide.shares()
+    s, scores = removed / (left * wide.column_gamma), state.scores()
+    q = dense.row_energy(scores + s[:, None] * state.mean)
+    tilt = mixture.tilt(state.subset.groups, weight, s, q)
+    # The Gaussian model's cost, less the terms that the cavities count again.
+    cost = wide.cost - wide.misfit / wide.noise - dense.inner(wide.mean, wide.scores())
+    cost += state.misfit / state.noise + 2.0 * dense.inner(state.mean, scores)
+    cost += dense.inner(s, dense.row_energy(state.mean)) + float(np.log(left).sum())
+    return s, tilt, tilt.log_evidence - weight * cost

@@ -1,0 +1,110 @@
+"""Fit with a noise variance for each row: whiten the rows, fit, learn their variances, repeat."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sblkit.api import checks
+from sblkit.api.direct import conclude, solve, solver_name
+from sblkit.api.operands import as_dictionary
+from sblkit.api.options import Iteration, Options
+from sblkit.api.result import Result
+from sblkit.api.units import LARGEST_SCALE, Units, standardize
+from sblkit.api.watching import run_watched
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+from sblkit.model.dictionary import Dictionary
+from sblkit.model.noise import NOISE_FLOOR, Whitener
+from sblkit.solvers.driver import Outcome, Step
+from sblkit.solvers.row_noise import RowNoise
+from sblkit.solvers.select import SOLVERS
+
+# With fewer vectors, the weights that the learned variances give to the rows have no finite spread.
+FEWEST_VECTORS = 5
+
+# The least variance of a row, as a share of its power: clear of the floor that the core applies.
+FLOOR = 10 * NOISE_FLOOR
+
+# The default for max_iter, which counts whole fits here.
+ROUNDS = 200
+
+
+class _Round(NamedTuple):
+    """A fit for given variances of the rows. Its cost is in the caller's units."""
+
+    step: Step
+    units: Units
+    converged: bool
+
+    @property
+    def cost(self) -> float:
+        return self.step.cost + self.units.cost_offset
+
+
+def fit_per_row(A: Any, y: Any, options: Options) -> Result:
+    """Fit with ``noise_variance="per-row"``."""
+    if options.solver == "matrix-free":
+        raise ValueError("solver='matrix-free' cannot learn noise_variance='per-row'")
+    dictionary = as_dictionary(A)
+    y = checks.measurements(y, dictionary.shape[0])
+    if y.size < FEWEST_VECTORS * len(y):
+        raise ValueError(
+            f"noise_variance='per-row' needs y with at least {FEWEST_VECTORS} columns to learn "
+            f"each row's variance from, not shape {y.shape}"
+        )
+    options = replace(options, prior="flat" if options.prior == "flat" else "sparse")
+
+    def describe(iteration: int, fitted: _Round) -> Iteration:
+        state, units = fitted.step.state, fitted.units
+        return Iteration(iteration, fitted.cost, units.gamma_out(state), units.noise_out(state))
+
+    last, history, complaint = run_watched(
+        _rounds(dictionary, y, options), ROUNDS, options, describe
+    )
+    step = last.step._replace(converged=last.converged)
+    costs = [cost - last.units.cost_offset for cost in history]
+    return conclude(Outcome(step, costs, complaint), last.units, options)
+
+
+def _rounds(dictionary: Dictionary, y: Array, options: Options) -> Iterator[_Round]:
+    quiet = replace(options, callback=None, progress=False, max_iter=None)
+    tol = SOLVERS[solver_name(options), options.prior].tol if options.tol is None else options.tol
+    power = _row_power(y, options.intercept)
+    variances = getattr(options.init, "noise_variance", None)
+    if np.shape(variances) == power.shape:
+        variances = np.array(variances)
+    else:
+        # Rows start equally noisy for their power, which does not depend on the units of any.
+        problem, units = standardize(dictionary, y, power, options.groups, options.intercept)
+        first = replace(quiet, prior="sparse", solver="newton", init=None)
+        state = solve(replace(problem, noise=None), units, first).step.state
+        variances = power * state.noise * units.power
+        if options.init is None:
+            quiet = replace(quiet, init=units.gamma_out(state) if quiet.prior == "sparse" else None)
+    data = y / math.sqrt(y.shape[1])
+    if data.shape[1] > len(data) and not options.intercept:
+        data = dense.adjoint(dense.triangular_root(dense.adjoint(data)))
+    while True:
+        problem, units = standardize(dictionary, y, variances, options.groups, options.intercept)
+        step = solve(problem, units, quiet).step
+        gamma, active = units.gamma_out(step.state), step.state.subset.indices()
+        pull = 0.0 if options.prior == "flat" else 1.0 / problem.weight
+        rows = RowNoise(data, FLOOR * power, pull, options.intercept)
+        spread = dictionary.columns(active) * np.sqrt(gamma[active])
+        variances, optimal = rows.refine(spread, variances, tol)
+        yield _Round(step, units, optimal and step.converged)
+        if optimal:
+            return
+        quiet = replace(quiet, init=gamma)
+
+
+def _row_power(y: Array, intercept: bool) -> Array:
+    """Return the mean square of each row. Rows of zeros take a typical value."""
+    peak = float(np.abs(y).max()) or 1.0
+    if not 1 / LARGEST_SCALE < peak < LARGEST_SCALE:
+        raise ValueError("y is beyond 1e±140; rescale it")
+    power = dense.row_energy(Whitener().centering(len(y))(y) if intercept else y) / y.shape[1]
+    return np.where(power > 0, power, np.median(power[power > 0]) if power.any() else peak**2)

@@ -1,0 +1,75 @@
+"""What the search asks of a prior with one correlation to learn, within groups or across time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sblkit.inference.conditional import Conditional
+from sblkit.inference.covariance import Covariance
+from sblkit.inference.subset import Subset
+from sblkit.linalg.dense import Array
+from sblkit.model.problem import Problem
+
+# The core's search, which returns its last state.
+Search = Callable[[Problem], Conditional]
+
+
+class Point(NamedTuple):
+    """A correlation, and the posterior of the independent variables that it mixes into x."""
+
+    state: Conditional
+    correlation: float
+    converged: bool = False
+
+    @property
+    def cost(self) -> float:
+        """L at this point."""
+        return self.state.cost
+
+
+class Derivatives(NamedTuple):
+    """The gradient ``s - q``, and a positive stand-in for the Hessian.
+
+    The variables are the variances of the groups of ``subset``, then the logarithm of the noise
+    variance, then the inverse hyperbolic tangent of the correlation.
+    """
+
+    subset: Subset
+    s: Array
+    q: Array
+    metric: Array
+
+
+class Moments(NamedTuple):
+    """The posterior of the active coefficients themselves."""
+
+    mean: Array
+    variance: Array
+    covariance: Covariance
+
+
+class CorrelatedPrior(ABC):
+    """A standardised ``problem``, with AR(1) series of ``lengths`` entries in each group."""
+
+    problem: Problem
+    lengths: Array
+
+    @abstractmethod
+    def at(self, chosen: Array, gamma: Array, noise: float, correlation: float) -> Point:
+        """Return the posterior for positive variances of the ``chosen`` groups."""
+
+    @abstractmethod
+    def derivatives(self, point: Point, candidates: Array) -> Derivatives:
+        """Return the derivatives over the active groups followed by inactive ``candidates``."""
+
+    @abstractmethod
+    def searched(self, search: Search, correlation: float) -> Point:
+        """Return what ``search`` finds after the change of variables that undoes a correlation."""
+
+    @abstractmethod
+    def correlation_to_undo(self, point: Point) -> float:
+        """Return the correlation that would help a search most, given a first answer."""
+
+    @abstractmethod
+    def moments(self, point: Point, mean: Array, scale: Array) -> Moments:
+        """Return the moments of x, given the (k, T) ``mean`` of the variables times ``scale``."""

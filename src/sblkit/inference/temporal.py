@@ -1,0 +1,104 @@
+"""Correlation across the measurement vectors: each row of x is an AR(1) series."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from sblkit.inference.correlated import CorrelatedPrior, Derivatives, Moments, Point, Search
+from sblkit.inference.subset import Subset
+from sblkit.inference.temporal_side import TemporalSide
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+from sblkit.model import autoregression
+from sblkit.model.noise import NOISE_FLOOR
+from sblkit.model.problem import Problem
+
+# In the Fisher matrix of the variances, eigenvalues of B within this factor are taken as equal.
+BAND = 3.0
+
+# Whitening the data for a stronger correlation than this would amplify their noise too much.
+MOST_UNDONE = 0.999
+
+
+class TemporalPrior(CorrelatedPrior):
+    """A ``problem`` whose data are ``times`` vectors in order, or their real and imaginary parts."""
+
+    def __init__(self, problem: Problem, times: int) -> None:
+        self.problem, self._times = problem, times
+        self.lengths = np.full(problem.groups.count, times)
+        self._series = problem.data.reshape(len(problem.data), -1, times)
+
+    def at(self, chosen: Array, gamma: Array, noise: float, correlation: float) -> Point:
+        state = TemporalSide(Subset(self.problem, chosen), gamma, noise, correlation, self._times)
+        return Point(state, correlation)
+
+    def derivatives(self, point: Point, candidates: Array) -> Derivatives:
+        """The metric is the Fisher matrix, leaving out how the eigenvectors of B turn."""
+        state = point.state
+        assert isinstance(state, TemporalSide)
+        wider, k, noise = state.subset.extend(candidates), len(state.mean), state.noise
+        groups, (seen, unseen) = wider.groups, state.split(wider)
+        squares, outer = dense.abs2(seen).T, np.zeros(seen.shape[1])
+        outer[k:] = dense.column_energy(unseen) / noise
+        added = dense.correlate(wider.columns[:, k:], state.residual) / noise
+        # How the logarithms of the covariance's eigenvalues move with the noise and correlation.
+        gains = state.values / state.totals
+        moves = np.stack([noise / state.totals, state.power[:, None] * gains * state.value_slopes])
+        noise_s, noise_q = state.noise_slopes()
+        signal = np.sqrt(state.power)[:, None, None] * state.smoothed
+        s = np.append(
+            groups.total(dense.matvec(squares, state.gain) + outer),
+            [noise_s, moves[1].sum() / self._times],
+        )
+        q = np.append(
+            groups.total(dense.row_energy(np.concatenate([state.scores(), added]))),
+            [noise_q, -autoregression.energy_slope(signal, point.correlation)],
+        )
+
+        metric = np.empty((len(s), len(s)))
+        metric[:-2, :-2] = groups.total_pairs(self._fisher(state, seen, unseen))
+        cross = dense.matmul(squares, np.einsum("pt,vpt->pv", gains, moves) / self._times)
+        metric[-2, :-2] = metric[:-2, -2] = groups.total(cross[:, 0] + outer)
+        metric[-1, :-2] = metric[:-2, -1] = groups.total(cross[:, 1])
+        metric[-2:, -2:] = np.einsum("upt,vpt->uv", moves, moves) / self._times
+        metric[-2, -2] += max(self.problem.n_rows - len(state.power), 0.0)
+        return Derivatives(wider, s, q, metric)
+
+    def _fisher(self, state: TemporalSide, seen: Array, unseen: Array) -> Array:
+        """Return the mean of ``|S|^2`` over the eigenvectors of B."""
+        bands = (np.log(state.values[0] / state.values) / math.log(BAND)).astype(int)
+        outer, k = dense.gram(unseen) / state.noise, len(state.mean)
+        fisher = np.zeros((seen.shape[1], seen.shape[1]))
+        for band in np.unique(bands):
+            inside = bands == band
+            value = math.sqrt(np.mean(state.values[inside] ** 2))
+            S = dense.gram(seen / np.sqrt(state.power + state.noise / value)[:, None])
+            S[k:, k:] += value * outer
+            fisher += inside.mean() * dense.abs2(S)
+        return fisher
+
+    def searched(self, search: Search, correlation: float) -> Point:
+        """The search sees whitened data, and takes their noise to be white still."""
+        problem = self.problem
+        data = autoregression.whiten(self._series, correlation).reshape(problem.data.shape)
+        if data.shape[1] > len(data):
+            data = dense.adjoint(dense.triangular_root(dense.adjoint(data)))
+        power = dense.energy(data) / problem.n_rows or 1.0
+        noise_gain = float(np.mean(1.0 / autoregression.spectrum(correlation, self._times)[0]))
+        noise = problem.noise and problem.noise * noise_gain / power
+        found = search(replace(problem, data=data / math.sqrt(power), noise=noise))
+        noise = problem.noise or max(found.noise * power / noise_gain, NOISE_FLOOR)
+        return self.at(found.subset.chosen, found.gamma * power, noise, correlation)
+
+    def correlation_to_undo(self, point: Point) -> float:
+        """That of the data, which noise dilutes just when whitening would amplify it."""
+        earlier, later = self._series[..., :-1], self._series[..., 1:]
+        total = dense.energy(earlier) + dense.energy(later)
+        return total and MOST_UNDONE * 2.0 * dense.inner(earlier, later) / total
+
+    def moments(self, point: Point, mean: Array, scale: Array) -> Moments:
+        assert isinstance(point.state, TemporalSide)
+        covariance = point.state.covariance()
+        mean = autoregression.color(mean, point.correlation)
+        return Moments(mean, covariance.diagonal() * scale**2, covariance.scaled(scale))

@@ -1,0 +1,105 @@
+"""What the two classifiers share: their labels, their settings and their predictions."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_expit
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+
+from sblkit.api import checks
+from sblkit.api.watching import warn_of
+from sblkit.estimators.inputs import flag, new_rows, row_weights, training_data
+from sblkit.inference.logits import LogitPosterior
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+from sblkit.solvers.classes import Classification, Settings
+
+
+class LaplaceClassifier(ClassifierMixin, ABC):
+    """A classifier with the parameters ``fit_intercept``, ``tol`` and ``max_iter``."""
+
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+    _posterior: LogitPosterior
+
+    @abstractmethod
+    def _design_of(self, X: Any) -> tuple[Array, Array | None]:
+        """Return the posterior's columns for validated rows, and any other variance of logits."""
+
+    def _settings(self) -> Settings:
+        return Settings(
+            flag("fit_intercept", self.fit_intercept),
+            float(checks.variances("tol", self.tol, None, "")),
+            checks.count("max_iter", self.max_iter),
+        )
+
+    def _count_labels(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array]:
+        """Return X, and the (m, classes) number of times that each row has each label."""
+        X, y = training_data(self, X, y)
+        if y.dtype.kind not in "biu":
+            check_classification_targets(y)
+        weights = row_weights(sample_weight, len(y))
+        if weights is None:
+            weights = np.ones(len(y))
+        used = weights.nonzero()[0]
+        classes, labels = np.unique(y[used], return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(
+                f"y must hold at least two classes, but it has only one class: {classes[0]}"
+                + ("" if len(used) == len(y) else ", once the rows of zero weight are left out")
+            )
+        self.classes_ = classes
+        counts = np.zeros((len(y), len(classes)))
+        # Weights that average below 1 are shares, as boosting passes them, not numbers of rows.
+        counts[used, labels] = weights[used] / min(weights[used].mean(), 1.0)
+        return X, counts
+
+    def _conclude(self, model: Classification) -> Array:
+        """Keep ``model``, and return the columns that it uses, in ascending order."""
+        warn_of(model.complaint)
+        used, column = np.unique(model.posterior.column, return_inverse=True)
+        self._posterior = model.posterior._replace(column=column)
+        self.log_evidence_, self.n_iter_ = model.log_evidence, model.n_iter
+        self.converged_ = model.complaint is None
+        return used
+
+    def _logits(self, X: Any, moderated: bool) -> Array:
+        X, posterior = new_rows(self, X), self._posterior
+        logits = np.empty((X.shape[0], len(posterior.intercepts)))
+        for part in dense.chunks(len(logits), len(posterior.mean)):
+            rows = X if part.stop >= len(logits) and not part.start else X[part]
+            design, unseen = self._design_of(rows)
+            if moderated or logits.shape[1] > 1:
+                logits[part] = posterior.moderated(design, unseen)
+            else:
+                logits[part] = posterior.logits(design)
+        return logits
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the moderated log odds of the second class, or log probabilities of all.
+
+        Returns
+        -------
+        ndarray of shape (p,) for two classes, and of shape (p, n_classes) for more
+        """
+        logits = self._logits(X, moderated=True)
+        return logits[:, 0] if logits.shape[1] == 1 else logits
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the (p, n_classes) probabilities, averaged over the uncertain weights."""
+        logits = self._logits(X, moderated=True)
+        return expit(logits * (-1, 1)) if logits.shape[1] == 1 else np.exp(logits)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithms of `predict_proba`, finite even where it rounds to 0."""
+        logits = self._logits(X, moderated=True)
+        return log_expit(logits * (-1, 1)) if logits.shape[1] == 1 else logits
+
+    def predict(self, X: Any) -> Array:
+        """Return the most probable class of each row."""
+        # Between two classes, moderation never changes which is the more probable.
+        logits = self._logits(X, moderated=False)
+        return self.classes_.take(logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(1))

@@ -1,0 +1,230 @@
+"""The likelihood of class labels, and the Gaussian problem that matches it near given logits.
+
+Logits are an (m, c) array: one column for two classes, and one per class for more. Intercepts have
+a flat prior, and are integrated out of the Gaussian problem.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import expit, log_softmax, softmax
+
+from sblkit.inference.subset import Subset
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+from sblkit.model.dictionary import DenseDictionary
+from sblkit.model.features import Features, Reweighted
+from sblkit.model.groups import Groups
+from sblkit.model.problem import Problem
+
+# A row that is confidently wrong has a slope but no curvature, so its Gaussian stand-in would lie
+# at infinity. Its curvature is held above this share of its slope, which does not move the mode.
+LEAST_CURVATURE = 1e-6
+
+# No probability counts for less than this in the curvature, so that no row has zero weight.
+LEAST_PROBABILITY = 1e-12
+
+# This share is added to the diagonal of a softmax Hessian, which is singular whenever all classes
+# use the same column. It does not move the mode either.
+RIDGE = 1e-10
+
+
+class Point(NamedTuple):
+    """Coefficients on the k ``columns`` of the groups ``chosen``, and the logits that they give."""
+
+    chosen: Array
+    columns: Array
+    coefficients: Array
+    intercepts: Array
+    logits: Array
+
+
+class Expansion(NamedTuple):
+    """A Gaussian problem with unit noise whose slope and curvature are the likelihood's.
+
+    Attributes
+    ----------
+    subset : Subset
+    residual : ndarray of shape (m, c)
+        The slope of the log likelihood in the logits.
+    level : ndarray of shape (c,)
+    centre : callable
+        Given the coefficients of some columns, the intercepts have the mean
+        ``level - centre(index, columns) @ coefficients``.
+    spread : ndarray of shape (f, c)
+        Their covariance is then ``spread^T spread``; f of them are free.
+    log_determinant : float
+        Of the precision of the free intercepts.
+    """
+
+    subset: Subset
+    residual: Array
+    level: Array
+    centre: Callable[[Array, Array], Array]
+    spread: Array
+    log_determinant: float
+
+
+class Likelihood(ABC):
+    """Labels, and the columns that may explain them.
+
+    Attributes
+    ----------
+    groups : Groups
+    counts : ndarray of shape (m, classes)
+        How often each row was seen with each label. Every row and every class has been seen.
+    """
+
+    def __init__(self, groups: Groups, counts: Array, intercept: bool) -> None:
+        self.groups, self.counts, self.intercept = groups, counts, intercept
+        self.totals = counts.sum(1)
+
+    @abstractmethod
+    def columns(self, index: Array) -> Array:
+        """Return the (m, k) columns ``index``."""
+
+    @abstractmethod
+    def logits(self, columns: Array, index: Array, coefficients: Array) -> Array:
+        """Return the logits, without intercepts, given the `columns` ``index``."""
+
+    @abstractmethod
+    def base_rates(self) -> Array:
+        """Return the best intercepts for a model without columns."""
+
+    @abstractmethod
+    def loss(self, logits: Array) -> float:
+        """Return the negative log likelihood."""
+
+    @abstractmethod
+    def expand(self, point: Point) -> Expansion:
+        """Return the expansion at ``point``."""
+
+
+class Logistic(Likelihood):
+    """Two classes. The Gaussian problem is a weighted regression on the features themselves."""
+
+    def __init__(self, features: Features, counts: Array, intercept: bool) -> None:
+        super().__init__(features.groups, counts, intercept)
+        self.features = features
+        self._no, self._yes = np.ascontiguousarray(counts.T)
+
+    def columns(self, index: Array) -> Array:
+        return self.features.columns(index)
+
+    def logits(self, columns: Array, index: Array, coefficients: Array) -> Array:
+        return dense.matmul(columns, coefficients[:, None])
+
+    def base_rates(self) -> Array:
+        return np.array([self.intercept * (math.log(self._yes.sum()) - math.log(self._no.sum()))])
+
+    def loss(self, logits: Array) -> float:
+        logit = logits[:, 0]
+        size = np.abs(logit)
+        wrong = np.where(logit > 0, self._no, self._yes)
+        return dense.inner(self.totals, np.log1p(np.exp(-size))) + dense.inner(wrong, size)
+
+    def expand(self, point: Point) -> Expansion:
+        logit = point.logits[:, 0]
+        yes, no = expit(logit), expit(-logit)
+        residual = self._yes * no - self._no * yes
+        precision = self.totals * (yes * no + LEAST_PROBABILITY)
+        np.maximum(precision, LEAST_CURVATURE * np.abs(residual), out=precision)
+        dictionary = Reweighted(self.features, precision, self.intercept)
+        data, level = dictionary.whiten((logit + residual / precision)[:, None])
+        problem = Problem(dictionary, data, self.groups, 0.5, 1.0, len(logit))
+        return Expansion(
+            Subset(problem, point.chosen, dictionary.whiten(point.columns)[0]),
+            residual[:, None],
+            level[0],
+            lambda _, columns: dense.correlate(dictionary.averager, columns),
+            np.full((int(self.intercept), 1), dictionary.total**-0.5),
+            self.intercept * math.log(dictionary.total),
+        )
+
+
+class Softmax(Likelihood):
+    """Three or more classes, and a pool of P columns that each feed the logit of one class.
+
+    Whitening would multiply the rows by the number of classes. So the Gaussian problem is stated
+    on P rows instead, by a root of the Hessian.
+
+    Parameters
+    ----------
+    pool : ndarray of shape (m, P)
+    owner : ndarray of shape (P,)
+        The class of each column, in ascending order.
+    """
+
+    def __init__(
+        self, pool: Array, owner: Array, groups: Groups, counts: Array, intercept: bool
+    ) -> None:
+        super().__init__(groups, counts, intercept)
+        self.pool, self.owner = pool, owner
+        self._bounds = np.searchsorted(owner, np.arange(counts.shape[1] + 1))
+
+    def columns(self, index: Array) -> Array:
+        return dense.take_columns(self.pool, index)
+
+    def logits(self, columns: Array, index: Array, coefficients: Array) -> Array:
+        owned = self.owner[index, None] == np.arange(self.counts.shape[1])
+        return dense.matmul(columns, owned * coefficients[:, None])
+
+    def base_rates(self) -> Array:
+        return self.intercept * np.log(self.counts.sum(0) / self.counts[:, 0].sum())
+
+    def loss(self, logits: Array) -> float:
+        return -dense.inner(self.counts, log_softmax(logits, 1))
+
+    def expand(self, point: Point) -> Expansion:
+        size, classes = len(self.owner), self.counts.shape[1]
+        probability = softmax(point.logits, 1)
+        residual = self.counts - self.totals[:, None] * probability
+        hessian = self._hessian(probability, residual)
+        # Adding a constant to every logit changes nothing, so the first intercept stays at 0.
+        free = np.arange(1, classes if self.intercept else 1)
+        order = np.concatenate([size + free, np.arange(size)])
+        slope = dense.correlate(self.pool, residual)[np.arange(size), self.owner]
+        slope = np.concatenate([residual.sum(0)[free], slope])
+        value = np.concatenate([point.intercepts[free], np.zeros(size)])
+        value[len(free) + self.groups.members(point.chosen)] = point.coefficients
+
+        # With the intercepts first, the last rows of the root are the problem without them.
+        factor, f = dense.cholesky(dense.submatrix(hessian, order)), len(free)
+        assert factor is not None
+        data = dense.matvec(factor.T, value)
+        if len(data):
+            data += solve_triangular(factor, slope, lower=True, check_finite=False)
+        spread = np.zeros((f, classes))
+        spread[:, free] = dense.invert_lower(factor[:f, :f])
+        centre = dense.matmul(factor[f:, :f], spread).T
+        root = DenseDictionary(np.asfortranarray(factor[f:, f:].T))
+        problem = Problem(root, data[f:, None], self.groups, 0.5, 1.0, size + 1)
+        return Expansion(
+            Subset(problem, point.chosen),
+            residual,
+            dense.matvec(spread.T, data[:f]),
+            lambda index, _: centre[:, index],
+            spread,
+            dense.log_determinant(factor[:f, :f]),
+        )
+
+    def _hessian(self, probability: Array, residual: Array) -> Array:
+        """Return the Hessian of the loss over the pool, followed by one intercept per class."""
+        size, classes = len(self.owner), self.counts.shape[1]
+        weighted = probability * np.sqrt(self.totals)[:, None]
+        hessian = -dense.gram(np.hstack([self.pool * weighted[:, self.owner], weighted]))
+        # Where a probability is near 1 its complement is mostly rounding, which the floor outweighs.
+        precision = self.totals[:, None] * (probability * (1 - probability) + LEAST_PROBABILITY)
+        root = np.sqrt(np.maximum(precision, LEAST_CURVATURE * np.abs(residual)))
+        for label in range(classes):
+            own = slice(*self._bounds[label : label + 2])
+            index = np.r_[own, size + label]
+            white = np.column_stack([self.pool[:, own] * root[:, label, None], root[:, label]])
+            hessian[np.ix_(index, index)] = dense.gram(white)
+        diagonal = dense.diagonal(hessian)
+        diagonal += RIDGE * diagonal + LEAST_PROBABILITY * self.totals.sum()
+        return hessian

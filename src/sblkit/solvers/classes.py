@@ -1,0 +1,99 @@
+"""From a search for each class to one posterior for all of them.
+
+Two classes need one search. With more, each class chooses its columns against the rest, which
+takes time in proportion to their number. A softmax over all the chosen columns then learns their
+variances again, so that the probabilities are those of one model.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sblkit.inference.laplace import Laplace, approximate
+from sblkit.inference.likelihood import Likelihood, Logistic, Softmax
+from sblkit.inference.logits import LogitPosterior
+from sblkit.linalg.dense import Array
+from sblkit.model.features import Features
+from sblkit.model.groups import Groups, Singletons
+from sblkit.solvers.driver import Outcome, drive
+from sblkit.solvers.laplace_newton import ROUGH_MODE, LaplaceStep, laplace_newton
+from sblkit.solvers.moves import NOTHING
+
+# The mode that is returned is within this many nats of the true one.
+EXACT_MODE = 1e-6
+
+
+class Settings(NamedTuple):
+    """``tol`` is relative to the loss of the model without columns."""
+
+    intercept: bool
+    tol: float
+    max_iter: int
+
+    def nats(self, likelihood: Likelihood) -> float:
+        """Return the gain in log evidence below which a search ends."""
+        totals = likelihood.counts.sum(0)
+        return self.tol * float(-(totals * np.log(totals / totals.sum())).sum())
+
+
+class Classification(NamedTuple):
+    """A fitted model. The columns of its posterior are those of the features that were searched.
+
+    ``complaint`` says why the fit ended early, if it did.
+    """
+
+    posterior: LogitPosterior
+    log_evidence: float
+    n_iter: int
+    complaint: str | None
+
+
+def contests(counts: Array) -> list[Array]:
+    """Return the (m, 2) counts of each problem of one class against the rest."""
+    if counts.shape[1] == 2:
+        return [counts]
+    totals = counts.sum(1)
+    return [np.column_stack([totals - own, own]) for own in counts.T]
+
+
+def begin(
+    features: Features, counts: Array, settings: Settings, chosen: Array = NOTHING, gamma: Array = NOTHING
+) -> Laplace:
+    """Return the approximation from which a search for two classes starts."""
+    likelihood = Logistic(features, counts, settings.intercept)
+    return approximate(likelihood, chosen, gamma.astype(float), ROUGH_MODE)
+
+
+def climb(fit: Laplace, settings: Settings, admit: bool = True) -> Outcome[LaplaceStep]:
+    """Maximise the evidence under the flat prior."""
+    return drive(laplace_newton(fit, settings.nats(fit.likelihood), admit), settings.max_iter)
+
+
+def combine(
+    outcomes: Sequence[Outcome[LaplaceStep]], counts: Array, settings: Settings
+) -> Classification:
+    """Return one model, given the outcome of each of the `contests`."""
+    fits = [outcome.step.fit for outcome in outcomes]
+    column = np.concatenate([fit.state.subset.indices() for fit in fits])
+    owner = np.repeat(np.arange(len(fits)), [len(fit.state.mean) for fit in fits])
+    fit = fits[0]
+    if len(fits) > 1:
+        pool = np.asfortranarray(np.hstack([fit.point.columns for fit in fits]))
+        sizes = np.concatenate([fit.state.subset.groups.sizes for fit in fits])
+        every = np.arange(len(sizes))
+        groups = Singletons(len(sizes)) if len(sizes) == len(column) else Groups(every.repeat(sizes))
+        gamma = np.concatenate([fit.state.gamma for fit in fits])
+        likelihood = Softmax(pool, owner, groups, counts, settings.intercept)
+        start = approximate(likelihood, every, gamma, ROUGH_MODE)
+        outcomes = [*outcomes, climb(start, settings, admit=len(column) > 0)]
+        fit = outcomes[-1].step.fit
+        kept = fit.state.subset.indices()
+        column, owner = column[kept], owner[kept]
+    fit = fit.moved_to(fit.state, EXACT_MODE)
+    return Classification(
+        LogitPosterior.of(fit, column, owner),
+        -fit.cost,
+        max(len(outcome.history) - 1 for outcome in outcomes),
+        next((outcome.complaint for outcome in outcomes if outcome.complaint), None),
+    )

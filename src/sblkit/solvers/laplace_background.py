@@ -1,0 +1,88 @@
+"""Let many small coefficients explain labels, where a few large ones cannot.
+
+The background gives every coefficient one shared variance. It is a group of columns, at most as
+many as there are rows, on top of which the priced search adds the features that stand out.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from sblkit.inference.laplace import Laplace
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+from sblkit.model.features import Features, WithBackground
+from sblkit.solvers.classes import Settings, begin
+from sblkit.solvers.driver import Outcome, drive
+from sblkit.solvers.laplace_newton import LaplaceStep
+from sblkit.solvers.laplace_priced import PricedSearch, refitted
+
+# The background costs this many nats, which labels that are pure noise pay about once in 100 times.
+PRICE = 3.0
+
+# It has at most this many columns over all classes, and fewer where they would hold more entries
+# (256 MB). Those are then the leading principal components, found with this many power steps.
+MOST_COLUMNS, MOST_ENTRIES, POWER_STEPS = 1024, 2**25, 2
+
+# It is always tried while its Gram matrix takes fewer multiplications than this.
+CHEAP = 3e7
+
+# Otherwise it is tried if this share of the features are active, or if the inactive ones together
+# show this many standard deviations more than chance.
+CROWDED, SURPLUS = 0.2, 1.0
+
+
+class LinearSearch:
+    """The priced search for one contest after another, with a background if ``rank`` is not 0."""
+
+    def __init__(self, features: Features, contests: int, background: bool) -> None:
+        self.features, (m, n) = features, features.shape
+        limit = min(MOST_COLUMNS // contests, MOST_ENTRIES // max(m, n))
+        self.rank = min(m, n, limit) if background and n > 1 else 0
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the background reaches every direction that the rows do."""
+        return self.rank == min(self.features.shape)
+
+    @cached_property
+    def widened(self) -> WithBackground:
+        """The features, followed by the background."""
+        features, (m, n) = self.features, self.features.shape
+        if self.rank == n:
+            return WithBackground(features, np.eye(n))
+        if self.rank == m:
+            spanning = features.correlate(np.eye(m))
+        else:
+            # Drawn for the columns, so that the order of the rows does not matter.
+            spanning = np.random.default_rng(0).standard_normal((n, self.rank))
+            for _ in range(POWER_STEPS):
+                spanning = features.correlate(features.times(spanning))
+        return WithBackground(features, dense.orthonormalize(spanning)[0])
+
+    def run(self, counts: Array, settings: Settings) -> Outcome[LaplaceStep]:
+        """Return the better of the searches without and with the background."""
+        n = self.features.shape[1]
+        least, best = self._search(begin(self.features, counts, settings), settings)
+        if not self.rank or best.complaint or not self._is_promising(best.step.fit):
+            return best
+        # This variance gives the logits a standard deviation of about 1.
+        start = refitted(begin(self.widened, counts, settings, np.array([n]), np.array([1 / n])))
+        if len(start.state.gamma):
+            objective, outcome = self._search(start, settings)
+            if objective + min(PRICE, math.log(n)) < least:
+                return outcome
+        return best
+
+    def _search(self, start: Laplace, settings: Settings) -> tuple[float, Outcome[LaplaceStep]]:
+        search = PricedSearch(start, self.features.shape[1])
+        outcome = drive(search.steps(settings.nats(start.likelihood)), settings.max_iter)
+        return search.objective(outcome.step.fit), outcome
+
+    def _is_promising(self, fit: Laplace) -> bool:
+        (m, n), chosen = self.features.shape, fit.point.chosen
+        if m * self.rank**2 < CHEAP or len(chosen) >= CROWDED * n:
+            return True
+        s, q = (np.delete(values, chosen).sum() for values in (fit.state.scan_s(), fit.state.scan_q()))
+        return bool(q > s * (1 + SURPLUS * math.sqrt(2 / m + 2 / n)))

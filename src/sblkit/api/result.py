@@ -84,6 +84,8 @@ class Result:
     correlation : float or None
         The learned correlation of neighbouring coefficients, with ``correlation="block"`` or
         ``"time"``.
+    inflation : float
+        The factor, at least 1, by which doubt about the support widens the predictive variance.
     """
 
     mean: Array
@@ -103,6 +105,7 @@ class Result:
     centre: Centre | None = None
     names: tuple[str, ...] | None = None
     correlation: float | None = None
+    inflation: float = 1.0
 
     @property
     def intercept(self) -> Any:
@@ -178,7 +181,8 @@ class Result:
         pick = 0 if rows.single else slice(None)
         if not return_std:
             return mean[pick]
-        return mean[pick], np.sqrt(self._signal_variance(rows) + mean_noise(self))[pick]
+        variance = self.inflation * (self._signal_variance(rows) + mean_noise(self))
+        return mean[pick], np.sqrt(variance)[pick]
 
     def _new_rows(self, A_new: Any) -> NewRows:
         if self.names is not None and hasattr(A_new, "iloc"):
@@ -281,10 +285,18 @@ def term_name(result: Result, column: int) -> str:
 
 def caveat(result: Result) -> str:
     """Return what the error bars do not cover."""
-    missed = max(0.0, result.inclusion.sum() - result.inclusion[result.support].sum())
+    first = "Each std is conditional on the learned gamma, so on this choice of terms."
+    if len(result.support) == len(result.gamma):
+        return first
+    missed = np.delete(result.inclusion, result.support).sum()
+    if small := len(np.setdiff1d(result.active, result.support)):
+        return (
+            f"{first}\nThe selected terms are those that stand out: {small} others have small "
+            "non-zero means, which predictions use."
+        )
     return (
-        "Each std is conditional on the learned gamma, so on this choice of terms.\nExcluded "
-        f"coefficients are uncertain too: about {missed:.1f} of them may be non-zero."
+        f"{first}\nExcluded coefficients are uncertain too: about {missed:.1f} of them may be "
+        "non-zero."
     )
 
 

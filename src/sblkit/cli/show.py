@@ -104,9 +104,7 @@ def _estimate(value: Any, std: float) -> tuple[str, str, str]:
 
 def _print_overview(result: Result) -> None:
     n, k, noise = len(result.gamma), len(result.support), results.mean_noise(result)
-    small = len(result.active) - k
-    background = f"; {small} more have small coefficients" if small > 0 else ""
-    print(f"Selected {k} of {counted(n, 'column')}{background}.")
+    print(f"Selected {k} of {counted(n, 'column')}.")
     by_row = ", averaged over rows" if np.ndim(result.noise_variance) else ""
     print(f"Noise variance {noise:.4g} (std {math.sqrt(noise):.4g}){by_row}.")
     if result.correlation is not None:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from sblkit.io.names import fold, tidy
 from sblkit.io.numbers import is_number, is_text
 
+COMMENT_MARKS = ("#", "%", "//")
+
 
 class Row(NamedTuple):
     """The cells of one row, and its line in the file."""
@@ -47,7 +49,7 @@ def find_layout(
     numeric = [j for j in range(width) if _mostly_numbers(body, j)]
 
     if header_line is None:
-        header = _find_header(rows, numeric, expected, file)
+        header = _find_header(rows, numeric, width, separator, expected, file)
     else:
         header = next((row for row in rows if row.line == header_line), None)
         if header is None and header_line:
@@ -84,7 +86,12 @@ def _is_data(cells: list[str], header: Row | None) -> bool:
 
 
 def _find_header(
-    rows: list[Row], numeric: list[int], expected: Sequence[str], file: str
+    rows: list[Row],
+    numeric: list[int],
+    width: int,
+    separator: str,
+    expected: Sequence[str],
+    file: str,
 ) -> Row | None:
     """Return the best row of names that stands above the first full row of numbers."""
     wanted = set(map(fold, expected))
@@ -101,7 +108,11 @@ def _find_header(
                 )
                 return row
             break
-        if texts and 2 * (numbers + texts) >= len(numeric):
+        # A comment is a header only if it has a name for each column.
+        names = _uncommented(row, width)
+        is_prose = names[0] in COMMENT_MARKS and separator == " "
+        is_prose |= row.cells[0].startswith(COMMENT_MARKS) and len(names) != width
+        if texts and 2 * (numbers + texts) >= len(numeric) and not is_prose:
             candidates.append(row)
 
     def merit(row: Row) -> tuple[int, int, int]:
@@ -124,13 +135,16 @@ def _numbers_the_columns(rows: list[Row], numeric: list[int]) -> bool:
     return has_index or (len(cells) > 1 and not whole)
 
 
+def _uncommented(header: Row, width: int) -> list[str]:
+    """Return the names in a header, which NumPy writes as a comment."""
+    first, *rest = map(tidy, header.cells)
+    if first in COMMENT_MARKS and len(rest) == width:
+        return rest
+    return [first.removeprefix("# "), *rest]
+
+
 def _names(header: Row, data: list[Row], width: int, separator: str) -> list[str]:
-    names = list(map(tidy, header.cells))
-    # NumPy writes its header as a comment.
-    if names[0].startswith("# "):
-        names[0] = names[0][2:]
-    elif names[0] == "#" and len(names) > width:
-        del names[0]
+    names = _uncommented(header, width)
     if len(names) == width - 1 and separator != "," and any(r.cells[-1].strip() for r in data):
         # R's write.table leaves out the cell above its row names.
         labels = [row.cells[0].strip() for row in data]

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -96,10 +96,10 @@ class Spelling:
 
     @classmethod
     def of(
-        cls, cells: Iterable[str], mark: str | None, separator: str, missing: Sequence[str]
+        cls, cells: Sequence[str], mark: str | None, separator: str, missing: Sequence[str]
     ) -> "Spelling":
         """Take the decimal ``mark`` as given, or from ``cells`` that read only one way."""
-        sample = [] if mark else list(cells)
+        sample = [] if mark else cells
         # Semicolons separate cells where commas are the decimal mark.
         suspect = separator == ";" or any("," in cell and is_number(cell) for cell in sample)
         shown = {mark} if mark else set()

@@ -14,6 +14,12 @@ from sblkit.linalg.dense import Array
 
 # What pandas, R and people call a column that only numbers the rows, after `fold`.
 _INDEX_NAME = re.compile(r"unnamed:_\d+|\.\.\.1|row_?names|row|index|idx|id|no\.|nr\.?|")
+
+# A column with such a name holds dates if its values lie within one of these ranges: a
+# spreadsheet's days, MATLAB's days, yyyymmdd, and Unix time in seconds or finer.
+_DATE_NAME = re.compile(r"(.*_)?(date|datum|date_?time|time_?stamp)(_.*)?")
+DATE_RANGES = ((1e4, 8e4), (6.9e5, 7.7e5), (1.9e7, 2.1e7), (1e8, 5e18))
+
 _QUANTITY = re.compile(r"[<>~≈≤≥]? ?(?P<number>[-+]?\d[\d.,]*) ?[^\d\s:/-]{0,6}(/[^\d\s]+)?")
 
 # Instruments mark gaps with values like -200, -999 or 9999. Such a value is suspect when it lies
@@ -76,6 +82,10 @@ def _reason_to_leave_out(table: Table, column: Column) -> str | None:
         quantity = _QUANTITY.fullmatch(example)
         if not is_number(quantity["number"] if quantity else example):
             return f"text or dates, such as {example[:30]!r}"
+    elif _DATE_NAME.fullmatch(fold(column.name)):
+        low, high = np.nanmin(values.real), np.nanmax(values.real)
+        if any(first <= low and high <= last for first, last in DATE_RANGES):
+            return "dates stored as numbers"
     elif _INDEX_NAME.fullmatch(fold(column.name)):
         is_whole = bool((values == values.round()).all())
         if is_whole and len(np.unique(values)) == len(values):

@@ -8,7 +8,7 @@ from itertools import chain, islice
 import numpy as np
 
 from sblkit.api.text import counted
-from sblkit.io.layout import Layout, Row, find_layout, note_skipped
+from sblkit.io.layout import COMMENT_MARKS, Layout, Row, find_layout, note_skipped
 from sblkit.io.names import tidy
 from sblkit.io.numbers import Spelling, is_number, is_text
 from sblkit.io.source import Dialect
@@ -84,7 +84,9 @@ def from_rows(
         if size >= SAMPLE_CELLS and len(sample) >= SAMPLE_ROWS:
             break
     layout = find_layout(sample, dialect.header, expected, separator, file)
-    cells = (cell for row in layout.data for cell in row.pick(layout.numeric))
+    cells = [cell for row in layout.data for cell in row.pick(layout.numeric)]
+    if any(cell.endswith("%") and is_number(cell) for cell in cells):
+        warnings.warn(f"{file}: read percentages as fractions, so 12% is 0.12", stacklevel=1)
     spelling = Spelling.of(cells, dialect.decimal, separator, dialect.missing)
 
     data = _data_rows(chain(layout.data, filled), layout, separator, file)
@@ -153,7 +155,7 @@ def _is_remark(row: Row, layout: Layout) -> bool:
     first = row.cells[0].strip()
     if list(map(tidy, row.cells)) == layout.names:
         return True
-    if first.startswith(("#", "%", "//")) and is_text(first) and layout.numeric[:1] == [0]:
+    if first.startswith(COMMENT_MARKS) and is_text(first) and layout.numeric[:1] == [0]:
         return True
     # With one column of numbers, a word is more likely a mistyped value than a remark.
     cells = row.pick(layout.numeric)

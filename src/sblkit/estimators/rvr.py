@@ -8,12 +8,12 @@ from sklearn.base import RegressorMixin
 from sblkit.api import checks
 from sblkit.api.watching import warn_of
 from sblkit.estimators.inputs import flag, new_rows, row_weights, training_data
+from sblkit.estimators.kernel_regression import Training
 from sblkit.estimators.kernels import Kernel
 from sblkit.estimators.machine import KernelMachine
 from sblkit.estimators.reach import Reach
-from sblkit.estimators.relevance import Relevance, Training, chance_evidence, find_relevance
+from sblkit.estimators.relevance import Relevance, find_relevance
 from sblkit.linalg import dense
-from sblkit.linalg.dense import Array
 
 
 class RVR(RegressorMixin, KernelMachine):
@@ -34,7 +34,7 @@ class RVR(RegressorMixin, KernelMachine):
     fit_intercept : bool, default=True
     tol : float, default=1e-4
         The search ends when an iteration lowers the cost by less than this per row, which is
-        about the relative fall in the squared error.
+        about the relative fall in the squared error. Fewer than 5,000 rows count as 5,000.
     max_iter : int, default=1000
         For each round of candidates.
 
@@ -107,7 +107,7 @@ class RVR(RegressorMixin, KernelMachine):
 
         def fit_with(kernel: Kernel) -> tuple[float, Relevance]:
             model = find_relevance(data, kernel, tol, max_iter)
-            return model.log_evidence - chance_evidence(len(model.index), len(data.rows)), model
+            return model.log_evidence, model
 
         model = self._fit_kernel(X, weights, fit_with)
         warn_of(model.complaint)

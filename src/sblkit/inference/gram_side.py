@@ -49,6 +49,11 @@ class GramState(NamedTuple):
         root = dense.invert_lower(self.factor[:-1, :-1])
         return dense.matvec(root.T, self.factor[-1, :-1]), root
 
+    def fitted(self) -> float:
+        """Return the number of measurements that the coefficients use up."""
+        left = dense.column_energy(dense.invert_lower(self.factor[:-1, :-1]))
+        return len(self.snr) - float((left / self.snr).sum())
+
     def log_determinant(self) -> float:
         """Return ``log det C``."""
         return float(np.log(self.factor.diagonal()[:-1] ** 2 * self.snr).sum())

@@ -16,10 +16,10 @@ from sblkit.linalg import dense, inplace
 from sblkit.linalg.dense import Array
 
 # An iteration admits up to half as many columns as are active, or this many.
-FEWEST_ENTRANTS = 4
+FEWEST_ENTRANTS = 12
 
-# The tolerance is per row, but of at least this many: a tenth of a nat changes no prediction.
-FEWEST_ROWS = 1000
+# The tolerance is per row, but of at least this many: a quarter of a nat changes no prediction.
+FEWEST_ROWS = 5000
 
 # A column enters if it gains this share of the tolerance.
 ENTRY_SHARE = 0.1
@@ -32,7 +32,13 @@ LEAST_S = 2 / LARGEST_SNR
 CROWDED, CROWDING_PRICE = 1 / 3, 15.0
 
 # Levenberg-Marquardt damping falls tenfold at each iteration, and rises tenfold at each failure.
-LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e4
+LEAST_DAMPING, MOST_DAMPING = 1e-2, 1e4
+
+# When no single column helps, at least this many are tried together, at each of these variances.
+SMALLEST_TEAM, TEAM_SNR = 24, (1e5, 1e9)
+
+# A team is followed up if it lowers Akaike's criterion by this much.
+TEAM_MARGIN = 2.0
 
 # Rounds of pinning at zero the variances that the step would make negative.
 PASSES = 6
@@ -62,13 +68,53 @@ class _Grown(NamedTuple):
 
 def gram_search(state: GramState, tol: float, most: int) -> Iterator[GramStep]:
     """Descend until an iteration gains less than ``tol`` per row, with at most ``most`` columns."""
-    enough, damping = tol * max(state.n_rows, FEWEST_ROWS), LEAST_DAMPING
+    enough, best, to_beat = tol * max(state.n_rows, FEWEST_ROWS), state, math.inf
     yield GramStep(state, False)
     while True:
+        for reached in _descend(state, enough, most):
+            best = min(best, reached.state, key=lambda candidate: candidate.cost)
+            if not reached.converged:
+                yield GramStep(best, False)
+        # Try a team after the first descent, and after each one that a team has improved.
+        team = _with_team(best, most) if best.cost < to_beat else None
+        yield GramStep(best, team is None)
+        if team is None:
+            return
+        state, to_beat = team, best.cost - enough
+
+
+def _descend(state: GramState, enough: float, most: int) -> Iterator[GramStep]:
+    """Admit and step until that gains no more than ``enough``."""
+    damping, gain = LEAST_DAMPING, math.inf
+    while gain > enough:
         grown = _admit(state, ENTRY_SHARE * enough, most)
         following, damping = _step(state, grown, max(damping / 10, LEAST_DAMPING))
-        yield GramStep(following, state.cost - following.cost <= enough)
-        state = following
+        gain, state = state.cost - following.cost, following
+        yield GramStep(state, gain <= enough)
+
+
+def _with_team(state: GramState, most: int) -> GramState | None:
+    """Return ``state`` with a team of columns added at one variance, if that looks promising.
+
+    Detail that is finer than the kernel takes differences of several columns, none of which
+    gains anything alone. The evidence overcharges a team whose variances are not yet fitted, so
+    Akaike's criterion judges it.
+    """
+    k, idle = len(state.snr), np.ones(len(state.gram) - 1, bool)
+    idle[state.chosen] = False
+    room = min(most, int(state.n_rows / 2)) - k
+    team = idle.nonzero()[0][: max(0, min(max(SMALLEST_TEAM, 2 * k), room))]
+    chosen, best, lowest = np.concatenate((state.chosen, team)), None, _akaike(state) - TEAM_MARGIN
+    for level in TEAM_SNR if len(team) else ():
+        snr = np.concatenate((state.snr, np.full(len(team), level)))
+        trial = condition_gram(state.gram, state.n_rows, chosen, snr)
+        if trial is not None and (score := _akaike(trial)) < lowest:
+            best, lowest = trial, score
+    return best
+
+
+def _akaike(state: GramState) -> float:
+    return 2 * (state.n_rows * math.log(state.factor[-1, -1]) + state.fitted())
 
 
 def _admit(state: GramState, least_gain: float, most: int) -> _Grown:

@@ -1,0 +1,186 @@
+"""What an array can see of a direction: its part along a line, in a plane, or all of it.
+
+A source in the unit direction u reaches the sensor at p with the phase
+``exp(2j pi p . u / wavelength)``. The search runs over the part of u in the span of the sensors.
+"""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+from scipy.linalg import svd
+
+from sblkit.api import checks
+from sblkit.api.watching import warn
+from sblkit.doa.directions import Directions
+from sblkit.linalg import dense, stacks
+from sblkit.linalg.dense import Array
+from sblkit.offgrid.aliasing import AliasingWarning, has_alias, period
+from sblkit.offgrid.domain import Disc, Domain, Interval, Sphere
+from sblkit.offgrid.waves import Waves
+
+# An axis along which the sensors spread by less than this share of the widest is rounding.
+FLAT = 1e-3
+
+# Two directions differ by at most 2. At exactly 2 only the two ends of a line are confused.
+OPPOSITE, SLACK = 2.0, 1e-4
+
+# The beamformer is drawn with this many points in a beamwidth, and at least one each degree.
+DRAWN = 8
+
+# The standard deviation of an angle that could be anything in a half turn.
+UNKNOWN = 180 / math.sqrt(12)
+
+
+def positive(name: str, value: Any) -> float:
+    """Return one number that is greater than zero."""
+    array = checks.variances(name, value, None, "")
+    checks.require(name, array, array > 0, "positive")
+    return float(array)
+
+
+def sensor_rows(name: str, data: Array, positions: Any) -> Array:
+    """Return ``positions`` with shape (m, 3), after checking them against the rows of ``data``."""
+    array = checks.finite("positions", positions, (1, 2))
+    if array.dtype.kind == "c":
+        raise ValueError("positions must be real")
+    shape, array = array.shape, array.reshape(len(array), -1)
+    if array.shape[1] > 3:
+        hint = "; pass its transpose" if len(array) <= 3 else ""
+        raise ValueError(f"positions must have shape (sensors, 2 or 3), not {shape}{hint}")
+    if len(data) != len(array):
+        hint = f"; pass the transpose of {name}" if data.shape[1:] == (len(array),) else ""
+        raise ValueError(
+            f"{name} has shape {data.shape}, so {len(data)} sensors, but positions lists "
+            f"{len(array)}{hint}"
+        )
+    return np.pad(array, ((0, 0), (0, 3 - array.shape[1])))
+
+
+class Geometry:
+    """Sensors at ``positions`` (m, 3), whose angles are of the given ``kind``.
+
+    Attributes
+    ----------
+    axes : ndarray of shape (dim, 3)
+        The principal axes along which the sensors spread.
+    positions : ndarray of shape (m, dim)
+        Centred, along those axes.
+    """
+
+    def __init__(self, positions: Array, kind: Literal["broadside", "azimuth"]) -> None:
+        self.kind, centred = kind, positions - positions.mean(0)
+        if not np.ptp(positions, axis=0).any():
+            raise ValueError("a direction needs sensors in at least two different places")
+        _, spread, axes = svd(np.vstack([centred, np.zeros((1, 3))]), full_matrices=False)
+        self.dim = int(np.count_nonzero(spread > FLAT * spread[0]))
+        self.axes = axes[: self.dim]
+        if self.dim == 1:
+            if abs(axes[0, 2]) > FLAT:
+                raise ValueError(
+                    "the sensors lie on a line that is not horizontal, which gives no azimuth; "
+                    "pass their distances along it as positions, to get angles from the line"
+                )
+            self.axes = _facing(axes[0], (0, 1))[None]
+            self._normal = np.array([-self.axes[0, 1], self.axes[0, 0], 0.0])
+        else:
+            self._normal = _facing(axes[2], (2, 1, 0)) * (self.dim == 2)
+        self.positions = dense.matmul(centred, self.axes.T)
+
+    def waves(self, scales: Array) -> Waves:
+        """Return the waves at 1 / wavelength = ``scales``, and warn if even the longest aliases."""
+        positions, domain = self.positions * scales.min(), self.domain()
+        aliased = self.dim > 1 and has_alias(positions, OPPOSITE - SLACK)
+        if self.dim == 1 and (repeat := period(positions[:, 0], OPPOSITE + SLACK)):
+            aliased = repeat.length < OPPOSITE - SLACK
+            if len(scales) == 1:
+                half = min(repeat.length / 2, 1.0)
+                domain = Interval(-half, half, repeat.exact)
+        if aliased:
+            advice = "Each angle may be an alias of the true one."
+            if isinstance(domain, Interval) and domain.high < 1:
+                limit = math.degrees(math.asin(domain.high))
+                advice = f"Sources are reported within {limit:.1f} degrees of broadside."
+            warn(
+                "The sensors are more than half a wavelength apart in a regular pattern, so "
+                f"different directions give the same data. {advice}",
+                AliasingWarning,
+            )
+        return Waves(self.positions, domain, scales)
+
+    def domain(self) -> Domain:
+        """Return the set of the parts of unit vectors that the sensors see."""
+        return (Interval(-1.0, 1.0), Disc(), Sphere())[self.dim - 1]
+
+    def angles(self, points: Array) -> Array:
+        """Return the angle and the elevation of each point in degrees, as (2, k)."""
+        points = self.domain().confine(points)
+        if self.kind == "broadside":
+            return np.degrees([np.arcsin(points[:, 0]), np.zeros(len(points))])
+        height = np.sqrt(np.maximum(1.0 - dense.row_energy(points), 0.0))
+        x, y, z = (dense.matmul(points, self.axes) + np.outer(height, self._normal)).T
+        return np.degrees([np.arctan2(y, x) % (2 * math.pi), np.arctan2(z, np.hypot(x, y))])
+
+    def errors(self, points: Array, covariance: Array) -> Array:
+        """Return the standard errors of `angles`, given the covariance (dim, k, dim, k).
+
+        The points are moved by one standard error each way, since the slope of an angle is
+        infinite at the ends of a line and in the plane of an array.
+        """
+        variances, axes = np.linalg.eigh(np.einsum("aici->iac", covariance))
+        shifts = (axes * np.sqrt(np.abs(variances))[:, None]).transpose(2, 0, 1)
+        centre = self.angles(points)
+        moves = np.array([self.angles(points + shift) - centre for shift in (*shifts, *-shifts)])
+        errors = np.sqrt((((moves + 180) % 360 - 180) ** 2).sum(0) / 2)
+        return np.where(
+            np.abs(variances).max(1, initial=0.0) > 1, np.maximum(errors, UNKNOWN), errors
+        )
+
+    def beamform(self, waves: Waves, data: Array, elevation: float) -> tuple[Array, Array]:
+        """Return angles, and the power that the beamformer draws from ``data`` (B, m, r)."""
+        count = max(180, math.ceil(DRAWN * math.pi * waves.aperture.max()))
+        if self.kind == "broadside":
+            grid = np.linspace(-90, 90, count + 1)
+            points = np.sin(np.radians(grid))[:, None]
+        else:
+            grid = np.linspace(0, 360, 2 * count, endpoint=False)
+            turn, tilt = np.radians(grid), math.radians(elevation)
+            around = np.cos(turn) * math.cos(tilt), np.sin(turn) * math.cos(tilt)
+            units = np.column_stack([*around, np.full(len(grid), math.sin(tilt))])
+            points = dense.matmul(units, self.axes.T)
+        bands, m, _ = data.shape
+        beams = (
+            stacks.row_energy(stacks.correlate(waves.phasors(points[part]), data)).sum(0)
+            for part in dense.chunks(len(points), bands * m)
+        )
+        return grid, np.concatenate(list(beams)) / m**2
+
+    def directions(
+        self,
+        waves: Waves,
+        points: Array,
+        covariance: Array,
+        powers: Array,
+        data: Array,
+        **rest: Any,
+    ) -> Directions:
+        """Return the sources at ``points`` in the caller's terms; ``data`` is for the spectrum."""
+        order = np.argsort(points[:, 0] if self.kind == "broadside" else -powers, kind="stable")
+        angles, errors = self.angles(points)[:, order], self.errors(points, covariance)[:, order]
+        grid, spectrum = self.beamform(waves, data, angles[1, 0] if len(order) else 0.0)
+        return Directions(
+            angles=angles[0],
+            angle_errors=errors[0],
+            kind=self.kind,
+            elevations=angles[1] if self.dim > 1 else None,
+            elevation_errors=errors[1] if self.dim > 1 else None,
+            powers=powers[order],
+            grid=grid,
+            spectrum=spectrum,
+            **rest,
+        )
+
+
+def _facing(vector: Array, axes: tuple[int, ...]) -> Array:
+    """Return plus or minus ``vector``: whichever is positive on the first of ``axes`` that it has."""
+    return vector * next(np.sign(vector[axis]) for axis in axes if abs(vector[axis]) > FLAT)

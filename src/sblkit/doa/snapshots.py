@@ -1,0 +1,136 @@
+"""Directions from the complex snapshots of one frequency."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sblkit.api import checks
+from sblkit.api.watching import warn
+from sblkit.doa.directions import Directions
+from sblkit.doa.geometry import Geometry, positive, sensor_rows
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+from sblkit.model.dictionary import DenseDictionary
+from sblkit.model.noise import Whitener
+from sblkit.offgrid.find import find
+from sblkit.offgrid.seeds import grid_points, narrowband
+
+# The grid's dictionary is held in memory, and may have this many entries (1 GB).
+LARGEST_DICTIONARY = 2**26
+
+
+def ula(
+    Y: ArrayLike, spacing: float = 0.5, *, n_sources: int | None = None, noise_variance: Any = None
+) -> Directions:
+    """Find the sources that a uniform linear array sees.
+
+    Sensor k sees a source as ``exp(2j pi k spacing sin(angle))``. Sources may be coherent, and
+    one snapshot is enough.
+
+    Parameters
+    ----------
+    Y : array_like of shape (sensors, snapshots) or (sensors,)
+        Complex (baseband) samples.
+    spacing : float
+        The distance between neighbours, in wavelengths.
+    n_sources : int, optional
+        By default, the number is found.
+    noise_variance : float, or array_like of shape (sensors,) or (sensors, sensors), optional
+        By default, one variance is learned.
+
+    Returns
+    -------
+    Directions
+        With ``angles`` in degrees from broadside, in ascending order.
+
+    Warns
+    -----
+    AliasingWarning
+        If ``spacing`` is above 0.5.
+
+    Examples
+    --------
+    >>> import numpy as np, sblkit as sbl
+    >>> y = np.exp(1j * np.pi * np.arange(8) * np.sin(np.radians(20.3)))
+    >>> sbl.doa.ula(y)
+    <Directions: 20.30 degrees (broadside)>
+    """
+    Y = checks.finite("Y", Y, (1, 2))
+    if len(Y) < 2:
+        raise ValueError(f"Y needs a row for each of two or more sensors, but has shape {Y.shape}")
+    positions = np.outer(np.arange(len(Y)) * positive("spacing", spacing), [1.0, 0.0, 0.0])
+    return _from_snapshots(Y, Geometry(positions, "broadside"), n_sources, noise_variance)
+
+
+def locate(
+    Y: ArrayLike,
+    positions: ArrayLike,
+    wavelength: float = 1.0,
+    *,
+    n_sources: int | None = None,
+    noise_variance: Any = None,
+) -> Directions:
+    """Find the sources that an array of any shape sees.
+
+    The sensor at p sees a source in the unit direction u as ``exp(2j pi p . u / wavelength)``.
+    A plane of sensors cannot tell its two sides apart, and reports the upper one. A line of
+    sensors gives no elevation, and reports the azimuth on its left: 0 to 180 for the x axis.
+
+    Parameters
+    ----------
+    Y : array_like of shape (sensors, snapshots) or (sensors,)
+        Complex (baseband) samples.
+    positions : array_like of shape (sensors, 3), (sensors, 2) or (sensors,)
+        x, y and z; those left out are 0.
+    wavelength : float
+        In the units of ``positions``.
+    n_sources, noise_variance
+        As for `ula`.
+
+    Returns
+    -------
+    Directions
+        With azimuths and elevations in degrees, strongest source first.
+
+    Warns
+    -----
+    AliasingWarning
+        If different directions give the same data.
+    """
+    Y = checks.finite("Y", Y, (1, 2))
+    rows = sensor_rows("Y", Y, positions) / positive("wavelength", wavelength)
+    return _from_snapshots(Y, Geometry(rows, "azimuth"), n_sources, noise_variance)
+
+
+def _from_snapshots(Y: Array, geometry: Geometry, count: Any, given_noise: Any) -> Directions:
+    m, whitener, noise = len(Y), Whitener(), None
+    if given_noise is not None:
+        whitener, noise = checks.known_noise(given_noise, m)
+    snapshots = Y.reshape(m, -1).astype(complex, copy=False)
+    waves = replace(geometry.waves(np.ones(1)), whiten=lambda stack: whitener(stack[0])[None])
+    remedy = "check that the positions and the wavelength are in the same units"
+    points = grid_points(waves, LARGEST_DICTIONARY // m, remedy)
+    dictionary = DenseDictionary(waves.columns(waves.phasors(points))[0])
+    bands, grid, units = narrowband(waves, points, dictionary, whitener(snapshots), noise)
+    scene, covariance, converged = find(waves, bands, grid, count, "n_sources")
+    if Y.dtype.kind != "c" and len(scene) > 1:
+        warn(
+            "Y is real, so every source appears with its mirror image. Pass complex (baseband) "
+            "snapshots, or use from_audio for recorded signals."
+        )
+    if whitener.is_identity:
+        root, noise_out = bands.data * units.power**0.5, scene.state.noise[0] * units.power
+    else:
+        root = dense.adjoint(dense.triangular_root(dense.adjoint(snapshots)))[None]
+        root, noise_out = root / snapshots.shape[1] ** 0.5, np.array(given_noise) * 1.0
+    return geometry.directions(
+        waves,
+        scene.points,
+        covariance,
+        scene.gamma * units.power,
+        root,
+        noise_variance=noise if whitener.is_identity and noise is not None else noise_out,
+        converged=converged,
+    )

@@ -1,0 +1,141 @@
+"""Find the plane waves in many frequency bins, and tell sources from their echoes.
+
+The bins share one gamma, so each is first scaled to the same power of sound that is coherent
+between the channels. Its noise is learned, and is partly white and partly diffuse.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sblkit.doa.bins import Bins
+from sblkit.inference.shared import Bands, Columns
+from sblkit.linalg import dense, stacks
+from sblkit.linalg.dense import Array
+from sblkit.offgrid.refine import Scene
+from sblkit.offgrid.search import Search
+from sblkit.offgrid.seeds import Grid, grid_points
+from sblkit.offgrid.waves import Waves
+
+# A bin is used if its coherence is this many standard deviations above that of noise.
+SIGNIFICANT = 3.0
+
+# Neighbouring bins say much the same, so no more than this many are used.
+MOST_BINS = 64
+
+# The shares of diffuse sound in the noise that a bin can choose from.
+DIFFUSE = np.array([0.0, 0.5, 0.8])
+
+# No room or microphone follows the model more closely than this share of the power, and the misfit
+# does not average out with time: a recording counts for at most so many snapshots in all.
+LEAST_NOISE = 1e-3
+MOST_SNAPSHOTS = 250.0
+
+# The most waves that are fitted, echoes included, unless more sources are asked for.
+MOST_ARRIVALS = 8
+
+# The grid's columns are held in memory, and may have this many entries (1 GB).
+LARGEST_DICTIONARY = 2**27
+
+# A wave is a source if this share of it is independent of the stronger sources. Less will do, by
+# up to `LENIENCE`, as its power nears the strongest's: talkers' echoes leak into each other.
+INDEPENDENT, LENIENCE = 0.88, 0.25
+
+
+def coherence(bins: Bins) -> tuple[Array, Array]:
+    """Return the covariances of the onsets with equal channels, and the rms of what is not noise."""
+    m = bins.onsets.shape[1]
+    size = np.sqrt(bins.onsets.diagonal(0, 1, 2).real)
+    size = np.where(size > 0, size, np.inf)
+    equalized = bins.onsets / size[:, None] / size[:, :, None]
+    mean_square = (stacks.energy(equalized) - np.isfinite(size).sum(1)) / (m * (m - 1))
+    return equalized, mean_square
+
+
+def informative(bins: Bins, forced: bool) -> Array:
+    """Return the bins in which the channels agree more than noise would, or, if forced, some."""
+    pairs = bins.onsets.shape[1] * (bins.onsets.shape[1] - 1) / 2
+    surprise = (coherence(bins)[1] * bins.frames - 1.0) * pairs**0.5
+    usable = (bins.cycles > 0) & (bins.frames > 0)
+    chosen = np.flatnonzero(usable & (surprise > SIGNIFICANT))
+    if forced and not len(chosen):
+        chosen = np.flatnonzero(usable)
+    return chosen[np.linspace(0, len(chosen) - 1, min(len(chosen), MOST_BINS)).round().astype(int)]
+
+
+def root(covariances: Array) -> Array:
+    """Return a square root Z of each covariance, with ``Z Z^H`` equal to it."""
+    values, vectors = np.linalg.eigh(covariances)
+    return vectors * np.sqrt(np.maximum(values, 0.0))[:, None]
+
+
+def arrivals(waves: Waves, bins: Bins, least: int, noise: float) -> Scene:
+    """Return the waves that pay their price, and ``least`` or more; ``noise`` is the sensors'."""
+    count, m, _ = bins.onsets.shape
+    equalized, mean_square = coherence(bins)
+    frames = np.maximum(bins.frames, 1.0)
+    coherent = np.sqrt(np.maximum(mean_square - 1.0 / frames, 1.0 / (m * frames)))
+    covariances = equalized / coherent[:, None, None]
+    whitener = _diffuse_whitener(waves, covariances)
+    waves = replace(waves, whiten=lambda stack: stacks.matmul(whitener, stack))
+    share = noise * m / np.einsum("bii->b", bins.onsets).real
+    bands = Bands(
+        stacks.matmul(whitener, root(covariances)),
+        min(float(np.median(frames)), MOST_SNAPSHOTS / count),
+        m,
+        np.maximum(np.minimum(share, 1.0) / coherent, LEAST_NOISE),
+    )
+    search = Search(waves, bands, _grid(waves, whitener), max(MOST_ARRIVALS, 2 * least))
+    scene = search.run(None)
+    return scene if len(scene) >= least else search.run(least, scene)
+
+
+def _grid(waves: Waves, whitener: Array) -> Grid:
+    """Return the grid, in single precision: it only ranks candidates, and is most of the work."""
+    count, m, _ = whitener.shape
+    remedy = "check that the positions are in metres, or pass a lower band"
+    points = grid_points(waves, LARGEST_DICTIONARY // (count * m), remedy)
+    rows = np.empty((count, len(points), m), np.complex64)
+    for part in dense.chunks(len(points), count * m):
+        phasors = waves.phasors(points[part], np.float32)
+        rows[:, part] = stacks.matmul(phasors.mT, whitener.mT.astype(rows.dtype)).conj()
+
+    def correlate(vectors: Array) -> Array:
+        return stacks.matmul(rows, vectors.astype(rows.dtype))
+
+    return Grid(points, Columns(correlate, stacks.row_energy(rows)))
+
+
+def _diffuse_whitener(waves: Waves, covariances: Array) -> Array:
+    """Return the whitener of the noise that best fits each bin, apart from its main component."""
+    count, m, _ = covariances.shape
+    distances = np.linalg.norm(waves.positions - waves.positions[:, None], axis=2)
+    values, vectors = np.linalg.eigh(np.sinc(2 * waves.scales[:, None, None] * distances))
+    shapes = 1.0 + DIFFUSE[:, None, None] * (values - 1.0)
+    whiteners = (vectors.mT / np.sqrt(shapes)[..., None]).astype(complex)
+    powers = np.linalg.eigvalsh(whiteners @ covariances @ whiteners.mT) + LEAST_NOISE
+    costs = np.log(shapes).sum(2) + np.log(powers[..., -1])
+    costs += (m - 1) * np.log(powers[..., :-1].mean(2))
+    return whiteners[costs.argmin(0), np.arange(count)]
+
+
+def sources(scene: Scene, count: int | None) -> Array:
+    """Return the waves that are not echoes, or the ``count`` with the most power of their own.
+
+    An echo is a delayed copy, so in every bin its amplitude follows from that of its source.
+    """
+    amplitudes = scene.state.mean
+    power = stacks.row_energy(amplitudes).sum(0) + np.finfo(float).tiny
+    chosen: list[int] = []
+    while len(chosen) < (len(scene) if count is None else count):
+        own = stacks.row_energy(amplitudes).sum(0)
+        if count is None:
+            own *= own > power * (INDEPENDENT - LENIENCE * power / power.max())
+            if not own.any():
+                break
+        own[chosen] = -1.0
+        chosen.append(int(own.argmax()))
+        source = amplitudes[:, chosen[-1:]]
+        source = source / np.sqrt(stacks.row_energy(source) + np.finfo(float).tiny)[..., None]
+        amplitudes = amplitudes - amplitudes @ stacks.adjoint(source) @ source
+    return np.array(chosen, int)

@@ -1,0 +1,56 @@
+"""Products and factorisations of stacks of matrices, which have shape (B, m, k).
+
+A stack of many small matrices goes to NumPy, which loops in C and starts no threads at that size.
+A stack of one may be large, so it goes to `dense`, and stays on the BLAS that the solvers use.
+"""
+
+import numpy as np
+
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+
+
+def adjoint(a: Array) -> Array:
+    """Return the conjugate transpose of each matrix."""
+    return a.conj().mT
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """Return ``a @ b``."""
+    return dense.matmul(a[0], b[0])[None] if len(a) == 1 else a @ b
+
+
+def correlate(a: Array, b: Array) -> Array:
+    """Return ``a^H b``."""
+    return dense.correlate(a[0], b[0])[None] if len(a) == 1 else adjoint(a) @ b
+
+
+def gram(a: Array) -> Array:
+    """Return ``a^H a``."""
+    return dense.gram(a[0])[None] if len(a) == 1 else adjoint(a) @ a
+
+
+def orthonormalize(a: Array) -> tuple[Array, Array]:
+    """Return the thin QR factors."""
+    if len(a) > 1 or not a.size:
+        return np.linalg.qr(a)
+    basis, root = dense.orthonormalize(a[0])
+    return basis[None], root[None]
+
+
+def row_products(a: Array, b: Array) -> Array:
+    """Return the real part of the inner product of each row of ``a`` with that of ``b``."""
+    products = np.einsum("...j,...j->...", a.real, b.real)
+    if a.dtype.kind == "c":
+        products += np.einsum("...j,...j->...", a.imag, b.imag)
+    return products
+
+
+def row_energy(a: Array) -> Array:
+    """Return the squared norm of each row."""
+    return row_products(a, a)
+
+
+def energy(a: Array) -> Array:
+    """Return the squared Frobenius norm of each matrix."""
+    return dense.abs2(a).sum((1, 2))

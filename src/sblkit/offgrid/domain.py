@@ -1,0 +1,109 @@
+"""The sets in which a wave vector may lie. Points are the rows of a (k, dim) array."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import next_fast_len
+
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+
+# A point this close to the rim of a disc is on it.
+RIM = 1e-9
+
+GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
+
+
+class Domain(ABC):
+    """Where waves are sought."""
+
+    @abstractmethod
+    def size(self, density: Array) -> float:
+        """Return about how many points a grid has, given those per unit along each axis."""
+
+    @abstractmethod
+    def grid(self, density: Array) -> Array:
+        """Return that grid."""
+
+    @abstractmethod
+    def confine(self, points: Array) -> Array:
+        """Return the nearest points that belong to the domain."""
+
+    @abstractmethod
+    def barred(self, points: Array, pull: Array) -> Array:
+        """Return the unit vector along which each point cannot follow ``pull``, or zeros."""
+
+    def shortest(self, offsets: Array) -> Array:
+        """Return differences between points, taken the short way round."""
+        return offsets
+
+
+@dataclass(frozen=True)
+class Interval(Domain):
+    """From ``low`` to ``high``. If ``periodic``, those two give the same wave."""
+
+    low: float
+    high: float
+    periodic: bool = False
+
+    def size(self, density: Array) -> float:
+        return (self.high - self.low) * float(density[0])
+
+    def grid(self, density: Array) -> Array:
+        count = next_fast_len(max(math.ceil(self.size(density)), 4))
+        return self.low + (np.arange(count)[:, None] + 0.5) * ((self.high - self.low) / count)
+
+    def confine(self, points: Array) -> Array:
+        if not self.periodic:
+            return np.clip(points, self.low, self.high)
+        width = self.high - self.low
+        return points - width * np.floor((points - self.low) / width)
+
+    def barred(self, points: Array, pull: Array) -> Array:
+        outward = (pull > 0) & (points >= self.high) | (pull < 0) & (points <= self.low)
+        return outward * float(not self.periodic)
+
+    def shortest(self, offsets: Array) -> Array:
+        width = self.high - self.low
+        return offsets - width * np.round(offsets / width) if self.periodic else offsets
+
+
+class Disc(Domain):
+    """The shadows that unit vectors cast on a plane."""
+
+    def size(self, density: Array) -> float:
+        return math.pi * float(np.maximum(density, 2.0).prod())
+
+    def grid(self, density: Array) -> Array:
+        counts = np.ceil(np.maximum(density, 2.0)).astype(int)
+        axes = (np.linspace(-1, 1, 2 * count + 1) for count in counts)
+        points = np.stack(np.meshgrid(*axes), -1).reshape(-1, 2)
+        return self.confine(points[dense.row_energy(points) < 1 + 1 / counts.max()])
+
+    def confine(self, points: Array) -> Array:
+        return points / np.maximum(np.sqrt(dense.row_energy(points)), 1.0)[:, None]
+
+    def barred(self, points: Array, pull: Array) -> Array:
+        outward = (dense.row_energy(points) > 1 - RIM) & ((points * pull).sum(1) > 0)
+        return points * outward[:, None]
+
+
+class Sphere(Domain):
+    """Unit vectors in three dimensions."""
+
+    def size(self, density: Array) -> float:
+        return 4 * math.pi * max(float(density.max()), 2.0) ** 2
+
+    def grid(self, density: Array) -> Array:
+        count = math.ceil(self.size(density))
+        height, turn = (2 * np.arange(count) + 1) / count - 1, GOLDEN_ANGLE * np.arange(count)
+        radius = np.sqrt(1 - height**2)
+        return np.column_stack([radius * np.cos(turn), radius * np.sin(turn), height])
+
+    def confine(self, points: Array) -> Array:
+        return points / np.sqrt(dense.row_energy(points))[:, None]
+
+    def barred(self, points: Array, pull: Array) -> Array:
+        return points

@@ -100,7 +100,7 @@ class Training:
         energy = np.maximum(lower.diagonal(), (LEAST_VARIATION * shift) ** 2)
         if not np.isfinite(energy).all():
             raise ValueError(
-                "the kernel has values so large that their squares overflow; rescale X"
+                "the squares of the kernel's values overflow; rescale X"
             )
         scale = np.where(energy > 0, energy, 1.0) ** -0.5
         lower *= scale

@@ -178,11 +178,8 @@ class SBLRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
 
 def _fit_weighted(X: Any, y: Array, weights: Array | None, options: Options) -> Result:
-    if options.noise_variance is None:
-        counts = measurement_counts(X, y, weights)
-    else:
-        # With the noise known, the scale of the weights means something and copies do no harm.
-        counts = weights
+    # With the noise known, the scale of the weights means something and copies do no harm.
+    counts = measurement_counts(X, y, weights) if options.noise_variance is None else weights
     if counts is None:
         return route(X, y, options)
     if not counts.all():

@@ -48,14 +48,14 @@ class Relevance(NamedTuple):
 
     Attributes
     ----------
-    index, centre, mean, prior_variance : ndarray of shape (k,)
+    vectors, centre, mean, prior_variance : ndarray of shape (k,)
     root : ndarray of shape (k, k)
         The posterior covariance is ``root^T root``.
     complaint : str or None
         Why the fit ended early, if it did.
     """
 
-    index: Array
+    vectors: Array
     centre: Array
     mean: Array
     prior_variance: Array
@@ -70,7 +70,7 @@ class _Round(NamedTuple):
     """The outcome of a search among some candidates, in the units of `Training`."""
 
     state: GramState
-    index: Array
+    vectors: Array
     centre: Array
     scale: Array
     mean: Array
@@ -111,7 +111,7 @@ def find_relevance(data: Training, kernel: Kernel, tol: float, max_iter: int) ->
 
 def _fits_only_noise(data: Training, kernel: Kernel, found: _Round) -> bool:
     """Return whether the empty model should be preferred."""
-    k = len(found.index)
+    k = len(found.vectors)
     # Each vector gains up to about a nat by chance, and the best of many gains more.
     if -found.state.cost / 2 < k + math.log(len(data.rows)) / 2:
         return True
@@ -119,7 +119,7 @@ def _fits_only_noise(data: Training, kernel: Kernel, found: _Round) -> bool:
         return False
     # Columns that each cover one row have a high evidence, but predict nothing once it is left out.
     leverage = np.full(len(data.share), float(data.intercept))
-    for part, columns in data.blocks(kernel, found.index):
+    for part, columns in data.blocks(kernel, found.vectors):
         columns -= found.centre
         leverage[part] += dense.row_energy(dense.matmul(columns, (found.root * found.scale).T))
     spare = np.maximum(1 - leverage * np.minimum(data.share, 1 / data.count), dense.EPSILON)
@@ -131,7 +131,7 @@ def _next_offer(data: Training, found: _Round, position: int, batch: int) -> Arr
     worst = np.argsort(-np.abs(found.residual[data.rows]))[: int(WORST_SHARE * batch)]
     in_turn = (position + np.arange(batch)) % len(data.rows)
     fresh = data.rows[np.union1d(worst, in_turn)]
-    return np.concatenate([found.index, fresh[~np.isin(fresh, found.index)]])
+    return np.concatenate([found.vectors, fresh[~np.isin(fresh, found.vectors)]])
 
 
 def _read(
@@ -159,10 +159,10 @@ def _in_callers_units(
     quadratic = data.count * (misfit + float((found.mean**2 / state.snr).sum())) / noise
     variance = noise * data.spread**2
     cost = m * math.log(2 * math.pi * variance) + state.log_determinant() + quadratic
-    order = found.index.argsort()
+    order = found.vectors.argsort()
     unit = found.scale * math.sqrt(variance / data.count)
     return Relevance(
-        index=found.index[order],
+        vectors=found.vectors[order],
         centre=found.centre[order],
         mean=(found.mean * found.scale * data.spread)[order],
         prior_variance=(state.snr * unit**2)[order],

@@ -21,7 +21,7 @@ GOLDEN_RATIO = (1 + 5**0.5) / 2
 def candidate_rows(X: Any, y: Array, counts: Array) -> Array:
     """Return one copy of each row that counts, ordered so that every run of them spans y."""
     used = counts.nonzero()[0]
-    index = used[np.sort(np.unique(_fingerprints(X)[used], return_index=True)[1])]
+    index = used[np.sort(np.unique(fingerprints(X)[used], return_index=True)[1])]
     spread = (np.arange(len(index)) * GOLDEN_RATIO % 1.0).argsort()
     ranks = np.empty_like(spread)
     ranks[spread] = np.arange(len(index))
@@ -36,12 +36,12 @@ def measurement_counts(X: Any, y: Array, weights: Array | None) -> Array | None:
     are scaled to sum to the number of distinct rows, unless the rows may be true repeats. The
     first copy of a row carries the weight of all.
     """
-    targets = y if y.ndim == 1 else _fingerprints(y)
+    targets = y if y.ndim == 1 else fingerprints(y)
     if weights is None and _count_distinct(targets) == len(y):
         return None
     given = np.ones(len(y)) if weights is None else weights
     used = given.nonzero()[0]
-    inputs, targets = _fingerprints(X)[used], targets[used]
+    inputs, targets = fingerprints(X)[used], targets[used]
     _, first, copy_of = np.unique(inputs + 1j * targets, return_index=True, return_inverse=True)
     repeats = _count_distinct(targets) <= FEW_LEVELS
     repeats = repeats or len(first) > REPLICATED * _count_distinct(inputs)
@@ -63,7 +63,7 @@ def _direction(length: int) -> Array:
     return np.random.default_rng(0).uniform(1.0, 2.0, length)
 
 
-def _fingerprints(X: Any) -> Array:
+def fingerprints(X: Any) -> Array:
     """Return a number for each row: equal for equal rows, and almost surely for no others."""
     low, high = X.min(0), X.max(0)
     if sparse.issparse(X):

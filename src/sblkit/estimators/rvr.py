@@ -111,19 +111,19 @@ class RVR(RegressorMixin, KernelMachine):
 
         model = self._fit_kernel(X, weights, fit_with)
         warn_of(model.complaint)
-        self._keep_vectors(X, model.index)
+        self._keep_vectors(X, model.vectors)
         self.dual_coef_, self.prior_variance_ = model.mean, model.prior_variance
         self.intercept_ = data.level - dense.inner(model.centre, model.mean)
         self.sigma_ = dense.gram(model.root)
         self.noise_variance_, self.log_evidence_ = model.noise, model.log_evidence
         self.converged_, self.n_iter_ = model.complaint is None, model.n_iter
         self._model, self._level = model, data.level
-        self._reach = Reach.of(self._kernel, X, data.rows, model.index)
+        self._reach = Reach.of(self._kernel, X, data.rows, model.vectors)
         self._least_variance = model.noise * (1 + intercept / data.count)
         # Far from the data the prediction is the intercept, and y may be anything that it was.
         ignorance = data.spread**2 if data.target.any() else model.noise
         ignorance = max(ignorance, model.noise) + (self.intercept_ - data.level) ** 2
-        self._far_variance = self._least_variance + (ignorance if len(model.index) else 0.0)
+        self._far_variance = self._least_variance + (ignorance if len(model.vectors) else 0.0)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -142,7 +142,7 @@ class RVR(RegressorMixin, KernelMachine):
         """
         X, model = new_rows(self, X), self._model
         mean, variance = np.empty(X.shape[0]), np.empty(X.shape[0])
-        for part in dense.chunks(len(mean), len(model.index)):
+        for part in dense.chunks(len(mean), len(model.vectors)):
             columns = self._columns(X[part])
             columns -= model.centre
             mean[part] = dense.matvec(columns, model.mean) + self._level

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,9 @@ def kernel_of(estimator: Any, X: Any, weights: Array | None) -> Kernel:
     For ``gamma="evidence"`` its gamma is that of ``"scale"``, from which the search starts.
     """
     function, gamma = estimator.kernel, estimator.gamma
-    if not callable(function):
+    if callable(function):
+        function = _on_arrays(function, X)
+    else:
         checks.choice("kernel", function, NAMES)
     if function == "precomputed" and X.shape[0] != X.shape[1]:
         raise ValueError(f"a precomputed kernel must be square, but X has shape {X.shape}")
@@ -95,6 +98,18 @@ def kernel_of(estimator: Any, X: Any, weights: Array | None) -> Kernel:
         float(checks.variances("degree", estimator.degree, None, "")),
         float(checks.finite("coef0", estimator.coef0, (0,))),
     )
+
+
+def _on_arrays(function: Callable[[Any, Any], Any], X: Any) -> Callable[[Any, Any], Any]:
+    """Return a kernel of two arrays of rows, as SVR takes, given that or one of two rows."""
+    try:
+        if np.ndim(function(X[[0, 0]], X[[0, 0, 0]])):
+            return function
+    except ValueError:
+        # A kernel of two rows, as KernelRidge takes, cannot pair two with three.
+        if np.size(function(X[0], X[0])) != 1:
+            raise
+    return partial(pairwise_kernels, metric=function)
 
 
 def _natural_gamma(function: Any, X: Any, weights: Array | None) -> float:

@@ -9,11 +9,11 @@ from scipy import sparse
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 
-# A target with at most this many values can repeat by chance, whatever its noise.
-FEW_LEVELS = 10
-
 # Repeated measurements show themselves by disagreeing: more targets than this per distinct X.
-REPLICATED = 1.2
+REPLICATED = 1.05
+
+# So few distinct rows, each seen so often, are a small table measured without noise.
+FEW_ROWS, OFTEN = 20, 4
 
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
@@ -43,9 +43,9 @@ def measurement_counts(X: Any, y: Array, weights: Array | None) -> Array | None:
     used = given.nonzero()[0]
     inputs, targets = fingerprints(X)[used], targets[used]
     _, first, copy_of = np.unique(inputs + 1j * targets, return_index=True, return_inverse=True)
-    repeats = _count_distinct(targets) <= FEW_LEVELS
-    repeats = repeats or len(first) > REPLICATED * _count_distinct(inputs)
-    total = max(len(used), given.sum()) if repeats else len(first)
+    seen, distinct = max(len(used), given.sum()), len(first)
+    disagree = distinct > REPLICATED * _count_distinct(inputs)
+    total = seen if disagree or distinct <= min(FEW_ROWS, seen / OFTEN) else distinct
     if weights is None and total == len(y):
         return None
     counts = np.zeros(len(y))

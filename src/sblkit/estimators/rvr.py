@@ -22,8 +22,8 @@ class RVR(RegressorMixin, KernelMachine):
     Parameters
     ----------
     kernel : str or callable, default="rbf"
-        A name from `sklearn.metrics.pairwise.kernel_metrics`, "precomputed", or a function of two
-        arrays of p and k rows that returns an array of shape (p, k).
+        A name from `sklearn.metrics.pairwise.kernel_metrics`, "precomputed", or a function: of
+        arrays of p and k rows that returns shape (p, k), or (much slower) of two single rows.
     gamma : {"scale", "auto", "evidence"} or float, default="scale"
         The kernel's coefficient. "scale" is 1 over the summed variances of the features, "auto"
         is 1 over their number, and "evidence" searches for the gamma that the data favour.

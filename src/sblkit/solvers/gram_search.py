@@ -31,6 +31,10 @@ LEAST_S = 2 / LARGEST_SNR
 # So beyond this many columns per row, an entrant must gain this much per unit of the excess.
 CROWDED, CROWDING_PRICE = 1 / 3, 15.0
 
+# Columns at the largest snr can always gain a little from a helper that shares their weight.
+# When all are there, an entrant must remove this share of the misfit.
+SATURATION_PRICE = 0.1
+
 # Levenberg-Marquardt damping falls tenfold at each iteration, and rises tenfold at each failure.
 LEAST_DAMPING, MOST_DAMPING = 1e-2, 1e4
 
@@ -72,22 +76,34 @@ def gram_search(state: GramState, tol: float, most: int) -> Iterator[GramStep]:
     yield GramStep(state, False)
     while True:
         for reached in _descend(state, enough, most):
-            best = min(best, reached.state, key=lambda candidate: candidate.cost)
+            best = min(best, reached.state, key=_priced)
             if not reached.converged:
                 yield GramStep(best, False)
         # Try a team after the first descent, and after each one that a team has improved.
-        team = _with_team(best, most) if best.cost < to_beat else None
+        team = _with_team(best, most) if _priced(best) < to_beat else None
         yield GramStep(best, team is None)
         if team is None:
             return
-        state, to_beat = team, best.cost - enough
+        state, to_beat = team, _priced(best) - enough
+
+
+def _priced(state: GramState) -> float:
+    """Return the cost, with all that crowding has charged the columns."""
+    excess = max(len(state.snr) / state.n_rows - CROWDED, 0.0)
+    return state.cost + CROWDING_PRICE * state.n_rows * excess**2 / 2
+
+
+def _saturation(state: GramState) -> float:
+    """Return the share of the columns whose snr is at its limit."""
+    return np.count_nonzero(state.snr == LARGEST_SNR) / max(len(state.snr), 1)
 
 
 def _descend(state: GramState, enough: float, most: int) -> Iterator[GramStep]:
     """Admit and step until that gains no more than ``enough``."""
     damping, gain = LEAST_DAMPING, math.inf
     while gain > enough:
-        grown = _admit(state, ENTRY_SHARE * enough, most)
+        least_gain = ENTRY_SHARE * enough + SATURATION_PRICE * _saturation(state) * state.n_rows
+        grown = _admit(state, least_gain, most)
         following, damping = _step(state, grown, max(damping / 10, LEAST_DAMPING))
         gain, state = state.cost - following.cost, following
         yield GramStep(state, gain <= enough)
@@ -100,9 +116,13 @@ def _with_team(state: GramState, most: int) -> GramState | None:
     gains anything alone. The evidence overcharges a team whose variances are not yet fitted, so
     Akaike's criterion judges it.
     """
+    if _saturation(state) > 0.5:
+        return None
     k, idle = len(state.snr), np.ones(len(state.gram) - 1, bool)
     idle[state.chosen] = False
-    room = min(most, int(state.n_rows / 2)) - k
+    m = int(state.n_rows)
+    # Half of the rows stay free to judge the team, or two of them in a very small problem.
+    room = min(most, max(m // 2, min(m - 2, SMALLEST_TEAM))) - k
     team = idle.nonzero()[0][: max(0, min(max(SMALLEST_TEAM, 2 * k), room))]
     chosen, best, lowest = np.concatenate((state.chosen, team)), None, _akaike(state) - TEAM_MARGIN
     for level in TEAM_SNR if len(team) else ():

@@ -1,7 +1,8 @@
 """Results as .npz files: one array for each field, and never a pickle.
 
 A field that is itself a record is stored as its class's name, with its own fields under
-``field.subfield``. A field that is None is left out.
+``field.subfield``. A field that is None is left out, so ``contents`` lists the arrays that must be
+there: otherwise a damaged file could lose its intercept unnoticed.
 """
 
 import os
@@ -33,7 +34,8 @@ RECORDS = {
 
 def save(result: Result, path: str | os.PathLike[str]) -> None:
     """Write ``result`` to exactly ``path``. See `Result.save`."""
-    arrays: dict[str, Any] = {VERSION_KEY: VERSION, **dict(_flatten(result, ""))}
+    arrays: dict[str, Any] = dict(_flatten(result, ""))
+    arrays |= {"contents": list(arrays), VERSION_KEY: VERSION}
     with replacing(path) as file:
         np.savez(file, **arrays)
 
@@ -79,7 +81,8 @@ def load(path: str | os.PathLike[str]) -> Result:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
             version = int(archive[VERSION_KEY]) if VERSION_KEY in archive else 0
             if 1 <= version <= VERSION:
-                return _checked(_build(Result, archive, ""))
+                arrays = {key: archive[key] for key in archive["contents"].tolist()}
+                return _checked(_build(Result, arrays, ""))
         # A damaged archive can make zipfile, zlib or NumPy raise almost anything.
         except Exception as error:
             raise ValueError(

@@ -108,4 +108,4 @@ def _named_positions(source: Source, dialect: Dialect) -> Any:
             )
         return None
     columns, scales = zip(*(axes[axis] for axis in sorted(axes)), strict=True)
-    return selection.numbers(table, list(columns), None, "fill it in")[0] * scales
+    return selection.numbers(table, list(columns), (), "fill it in")[0] * scales

@@ -61,13 +61,15 @@ def matrix(
     if holds_arrays(source):
         if only or exclude:
             raise ValueError(f"--columns and --exclude need a table, but {source} is an array")
+        if set(dialect.missing) - {"none"}:
+            raise ValueError(f"--missing needs a table, but {source} is an array")
         return read_array(source), None
     if source.part and source.suffix not in WORKBOOK_SUFFIXES:
         only = [source.part]
     table = read_table(source, dialect, only)
     columns = selection.predictors(table, (), only, exclude)
     remedy = "fill it in, or remove that row from every file"
-    values, _ = selection.numbers(table, columns, dialect.missing or None, remedy)
+    values, _ = selection.numbers(table, columns, dialect.missing, remedy)
     return values, tuple(column.name for column in columns) if table.has_header else None
 
 

@@ -12,7 +12,7 @@ from sblkit.api.text import counted
 from sblkit.cli import console, inputs, options, outputs
 from sblkit.cli.options import Format
 from sblkit.io import export, selection
-from sblkit.io.files import holds_arrays, read_array, read_table
+from sblkit.io.files import holds_arrays, read_table
 from sblkit.io.source import Dialect, Source
 from sblkit.linalg.dense import Array
 
@@ -40,7 +40,7 @@ def predict(
     outputs.check([output] if output else [], (".csv", ".json"), None, [source])
     with console.working("Predicting"):
         if holds_arrays(source):
-            A_new = read_array(source)
+            A_new = inputs.matrix(source, dialect)[0]
             if A_new.ndim == 1:
                 A_new = A_new.reshape((-1, 1) if len(result.gamma) == 1 else (1, -1))
             present = np.ones(A_new.shape[:1], bool)
@@ -91,4 +91,4 @@ def _from_table(
         if result.names or table.has_header:
             table.note("columns were matched by position, for want of names")
     remedy = inputs.remedy_for_gaps(dialect, drop_missing)
-    return selection.numbers(table, columns, dialect.missing if result.names else None, remedy)
+    return selection.numbers(table, columns, dialect.missing, remedy)

@@ -43,8 +43,8 @@ class Finder:
             raise ValueError(f"{self._file} has {len(matches)} columns named {name!r}; rename them")
         if matches:
             return matches[0]
-        close = difflib.get_close_matches(name, self._names, 1, cutoff=0.75)
-        guess = f" (did you mean {close[0]!r}?)" if close else ""
+        close = difflib.get_close_matches(fold(name), self._loose, 1, cutoff=0.75)
+        guess = f" (did you mean {self._names[self._loose[close[0]][0]]!r}?)" if close else ""
         raise ValueError(
             f"{self._file} has no column {name!r}{guess}; its columns are {listing(self._names)}"
         )

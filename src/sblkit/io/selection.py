@@ -98,18 +98,17 @@ def _counts_rows(values: Array) -> bool:
 
 
 def numbers(
-    table: Table, columns: list[Column], codes: Sequence[str] | None, remedy: str | None
+    table: Table, columns: list[Column], codes: Sequence[str], remedy: str | None
 ) -> tuple[Array, Array]:
     """Return the complete rows of ``columns`` as a matrix, and which rows those are.
 
     ``codes`` stand for missing values; if there are none, values that look like such codes are
-    refused, and if None, not looked for. A missing value is an error that suggests ``remedy``,
-    unless that is None.
+    refused. A missing value is an error that suggests ``remedy``, unless that is None.
     """
     for column in columns:
         _require_numbers(table, column)
     matrix = np.array([column.values for column in columns]).T
-    known = [value for code in codes or () for value in set(readings(code).values())]
+    known = [value for code in codes for value in set(readings(code).values())]
     missing = np.isnan(matrix) | np.isin(matrix, known)
     complete = ~missing.any(1)
     if remedy is not None and not complete.all():
@@ -118,7 +117,7 @@ def numbers(
             f"{table.place(row, columns[j])} has no value "
             f"({counted(int((~complete).sum()), 'row')} of {len(matrix)} incomplete); {remedy}"
         )
-    if codes is not None and not codes:
+    if not codes:
         for column in columns:
             _refuse_codes(table, column)
     if complete.all():
@@ -160,5 +159,5 @@ def _refuse_codes(table: Table, column: Column) -> None:
             raise ValueError(
                 f"{table.place(int(marked.argmax()), column)} holds {code:g}, which looks like a "
                 f"code for a missing value ({counted(int(marked.sum()), 'row')}); pass "
-                f"--missing={code:g} to leave such rows out, or --missing=none if it is real"
+                f"--missing={code:g} if it is, or --missing=none if it is real"
             )

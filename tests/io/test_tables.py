@@ -193,7 +193,11 @@ def test_another_code_page(read):
 
 def test_a_long_table_keeps_its_line_numbers(read):
     body = LINES * 1500
-    assert len(read(lines(HEADER, *body))[0].y) == 21000
+    for text in (lines(HEADER, *body), GERMAN + GERMAN.partition("\n")[2] * 1499):
+        assert_clean(read(text)[0], np.arange(21000) % 14)
+    for blank in ([], [""]):
+        with pytest.raises(ValueError, match=f"line {21002 + len(blank)}, column 'load' has no"):
+            read(lines(HEADER, *body, *blank, "1,2,nan,4"))
     with pytest.raises(ValueError, match="line 21002, column 'load' holds 'x'"):
         read(lines(HEADER, *body, "1,2,x,4"))
 

@@ -6,10 +6,13 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import mode
 
+import numpy as np
+
 from sblkit.io.layout import Row
-from sblkit.io.numbers import is_number
+from sblkit.io.numbers import Spelling, is_number
 from sblkit.io.source import Dialect, Source
 from sblkit.io.table import Table, from_rows
+from sblkit.linalg.dense import Array
 
 # In order of preference when they explain a file equally well. " " stands for any white space.
 SEPARATORS = ("\t", ";", "|", ",", " ")
@@ -27,7 +30,26 @@ def read_delimited(source: Source, dialect: Dialect, expected: Sequence[str]) ->
     file = str(source.path)
     lines = io.StringIO(_decode(source, dialect.encoding), newline=None).readlines()
     separator = dialect.separator or _find_separator(lines, dialect.decimal, file)
-    return from_rows(_rows(lines, separator, file), file, dialect, separator, expected)
+
+    def shortcut(after: int, spelling: Spelling) -> Array | None:
+        return _plain_numbers(lines[after:], separator, spelling)
+
+    return from_rows(_rows(lines, separator, file), file, dialect, separator, expected, shortcut)
+
+
+def _plain_numbers(lines: list[str], separator: str, spelling: Spelling) -> Array | None:
+    """Read lines of nothing but numbers, which NumPy does several times faster."""
+    while lines and lines[-1].isspace():
+        lines.pop()
+    plain = spelling.for_python(lines) if lines and separator != spelling.mark else None
+    if plain is None:
+        return None
+    try:
+        values = np.loadtxt(plain, delimiter=separator.strip(" ") or None, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    # NumPy passes over empty lines, which would put later line numbers out.
+    return values if len(values) == len(lines) else None
 
 
 def _decode(source: Source, encoding: str | None) -> str:

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +30,9 @@ _SPELLINGS = {
 
 
 def _plain(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).translate(_PLAIN).strip().lstrip("'").lower()
+    if "$" in cell or not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).translate(_PLAIN)
+    return cell.strip().lstrip("'").lower()
 
 
 def is_missing(cell: str) -> bool:
@@ -54,7 +57,7 @@ def readings(cell: str) -> dict[str, complex]:
     text = _plain(cell)
     if text in TRUTH or text.lstrip("+-") in ("inf", "infinity"):
         return dict.fromkeys(".,", TRUTH[text] if text in TRUTH else float(text))
-    if re.search(r"[\d.][ij]\)?$", text) and "_" not in text:
+    if text.endswith(("i", "j", "i)", "j)")) and re.search(r"[\d.][ij]", text) and "_" not in text:
         try:
             value = complex(text.replace(" ", "").replace("i", "j").replace("+-", "-"))
         except ValueError:
@@ -87,7 +90,7 @@ class Spelling:
     trust_points : bool
         Whether 1.234 has a decimal point even so.
     missing : frozenset of str
-        Words for a missing value, beyond the usual ones.
+        The words for a missing value.
     """
 
     mark: str | None
@@ -107,28 +110,30 @@ class Spelling:
             shown.update(*(marks for marks in map(readings, set(sample)) if len(marks) == 1))
         mark = next(iter(shown)) if len(shown) == 1 else None
         trust_points = mark == "." or not (mark or suspect)
-        return cls(mark, trust_points, frozenset(map(_plain, missing)))
+        return cls(mark, trust_points, MISSING.union(map(_plain, missing)))
+
+    def for_python(self, texts: Sequence[str]) -> Sequence[str] | None:
+        """Return ``texts`` with decimal points, or None if `float` could misread them."""
+        joined = "".join(texts)
+        if "_" in joined or ("." in joined and not self.trust_points):
+            return None
+        return [text.replace(",", ".") for text in texts] if self.mark == "," else texts
 
     def read(self, cells: Sequence[str]) -> tuple[Array, dict[int, str]]:
         """Return the values of ``cells``, and the text of those that are not clearly numbers.
 
         Those have the value NaN, and so do missing values.
         """
-        joined = "\n".join(cells)
-        if "_" not in joined and (self.trust_points or "." not in joined):
-            plain = joined.replace(",", ".").split("\n") if self.mark == "," else cells
-            try:
-                if len(plain) == len(cells):
-                    return np.array(plain, float), {}
-            except ValueError:
-                pass
+        if (plain := self.for_python(cells)) is not None:
+            with suppress(ValueError):
+                return np.array([cell or "nan" for cell in plain], float), {}
         known = {cell: self._value(cell) for cell in set(cells)}
         values = [known[cell] for cell in cells]
         texts = {i: cells[i].strip() for i, value in enumerate(values) if value is None}
         return np.array([math.nan if value is None else value for value in values]), texts
 
     def _value(self, cell: str) -> complex | None:
-        if _plain(cell) in MISSING or _plain(cell) in self.missing:
+        if _plain(cell) in self.missing:
             return math.nan
         values = readings(cell)
         if len(set(values.values())) == 1:

@@ -1,9 +1,9 @@
 """A table as columns of numbers, which remember the cells that were not numbers."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 
 import numpy as np
 
@@ -73,23 +73,29 @@ class Table:
 
 
 def from_rows(
-    rows: Iterable[Row], file: str, dialect: Dialect, separator: str, expected: Sequence[str]
+    rows: Iterable[Row],
+    file: str,
+    dialect: Dialect,
+    separator: str,
+    expected: Sequence[str],
+    shortcut: Callable[[int, Spelling], Array | None] | None = None,
 ) -> Table:
-    """Build a table from rows of text. ``expected`` names help to find the header."""
+    """Build a table from rows of text. ``expected`` names help to find the header.
+
+    ``shortcut`` returns all that follows a line as one matrix, or None unless it is plain numbers.
+    """
     filled = (row for row in rows if any(map(str.strip, row.cells)))
-    sample, size = [], 0
-    for row in filled:
-        sample.append(row)
-        size += len(row.cells) * (row.line > (dialect.header or 0))
-        if size >= SAMPLE_CELLS and len(sample) >= SAMPLE_ROWS:
-            break
+    sample = _first_rows(filled, dialect.header or 0)
     layout = find_layout(sample, dialect.header, expected, separator, file)
     cells = [cell for row in layout.data for cell in row.pick(layout.numeric)]
     if any(cell.endswith("%") and is_number(cell) for cell in cells):
         warnings.warn(f"{file}: read percentages as fractions, so 12% is 0.12", stacklevel=1)
     spelling = Spelling.of(cells, dialect.decimal, separator, dialect.missing)
 
-    data = _data_rows(chain(layout.data, filled), layout, separator, file)
+    rest = shortcut(sample[-1].line, spelling) if shortcut else None
+    if rest is not None and rest.shape[1] != layout.width:
+        rest = None
+    data = _data_rows(chain(layout.data, filled if rest is None else ()), layout, separator, file)
     lines: list[int] = []
     pieces: list[list[Array]] = [[] for _ in range(layout.width)]
     texts: list[dict[int, str]] = [{} for _ in range(layout.width)]
@@ -99,17 +105,34 @@ def from_rows(
             pieces[j].append(values)
             texts[j].update((len(lines) + i, text) for i, text in odd.items())
         lines.extend(row.line for row in chunk)
+    if rest is not None:
+        lines.extend(range(sample[-1].line + 1, sample[-1].line + 1 + len(rest)))
+        pieces = [[*piece, values] for piece, values in zip(pieces, rest.T, strict=True)]
     if not lines:
         raise ValueError(f"{file} holds no rows of numbers")
 
-    names = chain(layout.names or (), [""] * layout.width)
-    columns = [
-        Column(name, bool(name), np.concatenate(piece), text)
-        for name, piece, text in zip(names, pieces, texts, strict=False)
-    ]
-    kept = [column for column in columns if column.named or not column.is_empty]
-    numbered = [replace(c, name=c.name or f"column_{j}") for j, c in enumerate(kept, 1)]
-    return Table(file, numbered, np.array(lines), layout.names is not None)
+    columns = _named_columns(layout.names or [], list(map(np.concatenate, pieces)), texts)
+    return Table(file, columns, np.array(lines), layout.names is not None)
+
+
+def _first_rows(rows: Iterator[Row], header_line: int) -> list[Row]:
+    sample, size = [], 0
+    for row in rows:
+        sample.append(row)
+        size += len(row.cells) * (row.line > header_line)
+        if size >= SAMPLE_CELLS and len(sample) >= SAMPLE_ROWS:
+            break
+    return sample
+
+
+def _named_columns(
+    names: list[str], values: list[Array], texts: list[dict[int, str]]
+) -> list[Column]:
+    """Return the columns that have a name or any content, numbering those without a name."""
+    parts = zip(chain(names, repeat("")), values, texts, strict=False)
+    columns = (Column(name, bool(name), numbers, text) for name, numbers, text in parts)
+    kept = (column for column in columns if column.named or not column.is_empty)
+    return [c if c.named else replace(c, name=f"column_{j}") for j, c in enumerate(kept, 1)]
 
 
 def _data_rows(rows: Iterable[Row], layout: Layout, separator: str, file: str) -> Iterator[Row]:

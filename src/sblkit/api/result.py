@@ -216,7 +216,7 @@ class Result:
         white = rng.standard_normal(shape)
         if np.iscomplexobj(draws):
             white = (white + 1j * rng.standard_normal(shape)) * 0.5**0.5
-        spread = self.active_covariance.color(white).reshape(-1, size, *self.mean.shape[1:])
+        spread = self.active_covariance.draw(white).reshape(-1, size, *self.mean.shape[1:])
         draws[:, self.active] += spread.swapaxes(0, 1)
         return draws
 

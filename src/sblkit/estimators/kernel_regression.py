@@ -99,9 +99,7 @@ class Training:
             inplace.add_lower_gram(lower, sums[:, :1].T, -1.0)
         energy = np.maximum(lower.diagonal(), (LEAST_VARIATION * shift) ** 2)
         if not np.isfinite(energy).all():
-            raise ValueError(
-                "the squares of the kernel's values overflow; rescale X"
-            )
+            raise ValueError("the squares of the kernel's values overflow; rescale X")
         scale = np.where(energy > 0, energy, 1.0) ** -0.5
         lower *= scale
         lower *= scale[:, None]

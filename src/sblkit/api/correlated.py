@@ -25,6 +25,9 @@ from sblkit.solvers.select import SOLVERS, start
 LARGEST_FORMED = 2**27
 LARGEST_GROUP = 4096
 
+# A variance that is shared by many entries is still uncertain by more than this.
+SPARSE_TOLERANCE = 1e-2
+
 
 def fit_correlated(A: Any, y: Any, options: Options) -> Result:
     """Fit with ``correlation="block"`` or ``"time"``."""
@@ -40,7 +43,7 @@ def fit_correlated(A: Any, y: Any, options: Options) -> Result:
         return Iteration(iteration, cost, units.gamma_out(state), units.noise_out(state))
 
     solver = SOLVERS["newton", options.prior]
-    tol = solver.tol if options.tol is None else options.tol
+    tol = (SPARSE_TOLERANCE if priced else solver.tol) if options.tol is None else options.tol
     points = correlated_search(prior, _first(prior, units, options.init), tol, priced)
     point, history, complaint = run_watched(points, solver.max_iter, options, describe)
     step = Step(point.state, point.converged, inclusion=inclusion(prior, point))

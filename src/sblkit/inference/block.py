@@ -12,6 +12,7 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model import autoregression
 from sblkit.model.dictionary import DenseDictionary, ScaledDictionary
+from sblkit.model.groups import Groups
 from sblkit.model.problem import Problem
 
 
@@ -36,40 +37,49 @@ class BlockPrior(CorrelatedPrior):
         return Point(condition(Subset(self._mixed(correlation), chosen), gamma, noise), correlation)
 
     def derivatives(self, point: Point, candidates: Array) -> Derivatives:
-        """The metric is the average of the Hessian and its expectation, which needs no more of S
-        than its products with the scores. As in the core, it is rescaled as if ``q = s``.
+        """The metric is the core's ``information``: the mean of the Hessian and the Fisher matrix.
+
+        A change of correlation moves the prior covariance of u by ``gamma * slope`` in each group.
         """
         state, wider = point.state, point.state.subset.extend(candidates)
-        groups, k, active = wider.groups, len(state.mean), len(state.gamma)
+        groups, own, k = wider.groups, state.subset.groups, len(state.mean)
         S, Q = state.precision(wider), state.scores()
         Q = np.concatenate([Q, dense.correlate(wider.columns[:, k:], state.residual) / state.noise])
-        slope = autoregression.relative_slope(point.correlation, self._longest)
-        pushed = np.zeros_like(Q)
-        pushed[:k] = within_groups(slope, state.mean, state.subset.groups)
-        felt = dense.matmul(S, pushed)
-        trace = 0.0
-        for index in by_size(state.subset.groups):
-            blocks = S[index[:, :, None], index[:, None, :]].real
-            size = index.shape[1]
-            trace += np.einsum("g,gij,ij", state.column_gamma[index[:, 0]], blocks, slope[:size, :size])
+        slope = autoregression.relative_derivative(point.correlation, self._longest, 1)
+        products, pushed = dense.matmul(Q.conj(), Q.T), within_groups(slope, state.mean, own)
+        felt, traces = dense.matmul(S[:, :k], pushed), _traces(S, slope, own)
         noise_s, noise_q = state.noise_slopes()
-        s = np.append(groups.total(S.diagonal().real), [noise_s, trace])
-        q = np.append(groups.total(dense.row_energy(Q)), [noise_q, dense.inner(Q, pushed)])
-
-        metric = np.empty((len(s), len(s)))
-        products = dense.matmul(Q.conj(), Q.T)
-        products *= S
-        metric[:-2, :-2] = groups.total_pairs(products.real)
-        metric[-1, :-2] = metric[:-2, -1] = groups.total((Q.conj() * felt).real.sum(1))
-        metric[-1, -1] = dense.inner(pushed, felt)
-        # Scaling the noise and every variance together scales C, which gives the noise's row.
-        metric[-2] = metric[:, -2] = 0.0
-        metric[-2] = metric[:, -2] = q - dense.matvec(metric[:, :active], state.gamma)
-        metric[-2, -2] = max(
-            noise_q - dense.inner(state.gamma, metric[-2, :active]), dense.EPSILON * noise_q
+        s = np.append(groups.total(S.diagonal().real), [noise_s, dense.inner(state.gamma, traces)])
+        q = np.append(groups.total(dense.row_energy(Q)), [noise_q, dense.inner(Q[:k], pushed)])
+        information = _bordered(
+            groups.total_pairs((products * S).real),
+            groups.total(np.einsum("ij,ij->i", Q.conj(), felt).real),
+            dense.inner(pushed, felt[:k]),
+            q,
+            state.gamma,
         )
+        # As in the core, the information is rescaled to what it would be if q = s.
         balance = np.append(np.sqrt(s[:-1] / np.maximum(q[:-1], dense.EPSILON * s[:-1])), 1.0)
-        return Derivatives(wider, s, q, metric * balance * balance[:, None])
+        information *= balance * balance[:, None]
+
+        def hessian() -> Array:
+            turned = within_groups(slope, S[:k], own) * state.column_gamma[:, None]
+            fisher = _bordered(
+                groups.total_pairs(dense.abs2(S)),
+                groups.total(np.einsum("ij,ji->j", turned, S[:, :k]).real),
+                np.einsum("ij,ji", turned[:, :k], turned[:, :k]).real,
+                s,
+                state.gamma,
+            )
+            # The covariance is linear in the variances, but not in the correlation.
+            bend = autoregression.relative_derivative(point.correlation, self._longest, 2)
+            cross = traces - _traces(products, slope, own)
+            fisher[-1, : own.count] -= cross
+            fisher[: own.count, -1] -= cross
+            fisher[-1, -1] -= dense.inner(state.gamma, _traces(S - products, bend, own))
+            return 2.0 * information - fisher
+
+        return Derivatives(wider, s, q, information, hessian)
 
     def searched(self, search: Search, correlation: float) -> Point:
         problem, groups = self._mixed(correlation), self.problem.groups
@@ -88,3 +98,24 @@ class BlockPrior(CorrelatedPrior):
         root = autoregression.root(point.correlation, self._longest)
         covariance = ChainedCovariance(point.state.covariance(), root, groups.sizes, scale)
         return Moments(within_groups(root, mean, groups), covariance.diagonal(), covariance)
+
+
+def _traces(matrix: Array, pattern: Array, groups: Groups) -> Array:
+    """Return the trace of each group's block of ``matrix`` times that of a symmetric ``pattern``."""
+    traces = np.empty(groups.count)
+    for members in by_size(groups):
+        blocks, size = matrix[members[:, :, None], members[:, None, :]].real, members.shape[1]
+        traces[groups.labels[members[:, 0]]] = np.einsum("gij,ij->g", blocks, pattern[:size, :size])
+    return traces
+
+
+def _bordered(pairs: Array, edge: Array, corner: float, slopes: Array, gamma: Array) -> Array:
+    """Add the noise's row to the ``pairs`` of groups, and the correlation's ``edge`` and ``corner``.
+
+    Scaling the noise and every variance together scales C, which gives the noise's row.
+    """
+    full, k = np.zeros((len(slopes), len(slopes))), len(gamma)
+    full[:-2, :-2], full[-1, :-2], full[:-2, -1], full[-1, -1] = pairs, edge, edge, corner
+    full[-2] = full[:, -2] = slopes - dense.matvec(full[:, :k], gamma)
+    full[-2, -2] = max(slopes[-2] - dense.inner(gamma, full[-2, :k]), dense.EPSILON * slopes[-2])
+    return full

@@ -28,7 +28,7 @@ class Point(NamedTuple):
 
 
 class Derivatives(NamedTuple):
-    """The gradient ``s - q``, and a positive stand-in for the Hessian.
+    """The gradient ``s - q``, a positive stand-in for the Hessian, and a way to the Hessian.
 
     The variables are the variances of the groups of ``subset``, then the logarithm of the noise
     variance, then the inverse hyperbolic tangent of the correlation.
@@ -38,6 +38,7 @@ class Derivatives(NamedTuple):
     s: Array
     q: Array
     metric: Array
+    hessian: Callable[[], Array] | None = None
 
 
 class Moments(NamedTuple):

@@ -52,12 +52,13 @@ def root(rho: float, length: int) -> Array:
     return color(np.eye(length), rho).T
 
 
-def relative_slope(rho: float, length: int) -> Array:
-    """Return ``L^-1 B' L^-T``. That of a shorter series is its leading block."""
-    half = np.zeros((length, length))
-    half[1:] = math.sqrt(1.0 - rho * rho) * root(rho, length)[:-1]
-    dense.diagonal(half)[1:] = -rho
-    return half + half.T
+def relative_derivative(rho: float, length: int, order: int) -> Array:
+    """Return ``L^-1 B' L^-T``, or that with B'' for ``order`` 2; shorter series take its corner."""
+    lag, rate = np.arange(length), 1.0 - rho * rho
+    by_lag = rate * lag * rho ** np.maximum(lag - 1, 0)
+    if order == 2:
+        by_lag = rate**2 * lag * (lag - 1) * rho ** np.maximum(lag - 2, 0) - 2.0 * rho * by_lag
+    return whiten(whiten(by_lag[np.abs(lag - lag[:, None])], rho).T, rho)
 
 
 def energy_slope(series: Array, rho: float) -> float:

@@ -18,8 +18,8 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.autoregression import independent_share
 from sblkit.model.problem import Problem
-from sblkit.solvers.admission import Scout, entry_gain, ratio, unrivalled
-from sblkit.solvers.correlated_step import stationarity, steps_from
+from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio, unrivalled
+from sblkit.solvers.correlated_step import determined, stationarity, steps_from
 from sblkit.solvers.driver import drive
 from sblkit.solvers.newton_step import rounding
 from sblkit.solvers.moves import NOTHING
@@ -31,10 +31,19 @@ from sblkit.solvers.textbook import apply_rule, mackay_rule
 FEW = 16
 
 # From there, this many fixed-point steps find the orders of magnitude of the variances.
-WARM_UP = 3
+# The noise starts at a small share of the data's power, or it would smother the weak groups.
+WARM_UP = 4
+WARM_NOISE = 1e-3
 
-# A start needs only its support to be right.
-ROUGH = 0.1
+# Nats added to the core's price of a group. Among many series or entries, a tiny variance can be
+# fitted to chance: at the plain price about one fit in two gains such a group.
+SURCHARGE = 1.0
+
+# The share of a candidate that is taken to differ from noise, at the least.
+LEAST_UNLIKE = 0.2
+
+# This error in the optimality conditions is small enough to judge a support by.
+ROUGH = 0.2
 
 # A second search is made if it can undo at least this correlation.
 WORTH_UNDOING = 0.3
@@ -47,7 +56,7 @@ def _search(problem: Problem) -> Conditional:
 
 
 def _everything(problem: Problem) -> Conditional:
-    state = start(problem, SOLVERS["mackay", "flat"], "flat", None, None)
+    state = start(problem, SOLVERS["mackay", "flat"], "flat", None, WARM_NOISE)
     for _ in range(WARM_UP):
         state = apply_rule(mackay_rule, state)
     return state
@@ -58,19 +67,29 @@ def worth(point: Point, derivatives: Derivatives) -> Array:
 
     A group is taken as ``s^2 / metric`` independent directions of equal strength.
     """
-    k, (_, s, q, metric) = len(point.state.gamma), derivatives
+    k, (_, s, q, metric, _) = len(point.state.gamma), derivatives
     s, curvature = s[:-2], metric.diagonal()[:-2]
     theta, directions = ratio(q[:-2], s), ratio(s * s, curvature)
-    left = (1.0 - point.state.gamma * curvature[:k] / s[:k]).clip(dense.EPSILON, 1.0)
+    left = (1.0 - determined(point, derivatives)).clip(dense.EPSILON, 1.0)
     staying = theta[:k] * (1.0 - left) / left + np.log(left)
-    return directions * np.append(staying, entry_gain(theta[k:]))
+    entering = entry_gain(theta[k:])
+    if point.state.problem.noise is None and metric[-2, -2] > 0:
+        # A learned noise has taken up part of a missing group, and would give that back.
+        alike = ratio(metric[-2, k:-2] ** 2, curvature[k:] * metric[-2, -2])
+        entering /= (1.0 - alike).clip(LEAST_UNLIKE, 1.0)
+    return directions * np.append(staying, entering)
 
 
 def _objective(point: Point, priced: bool) -> float:
     """Return J in nats. The sparse prior is uniform in the correlation, which keeps it off ±1."""
     if not priced:
         return point.state.problem.weight * point.cost
-    return objective(point.state) - math.log(1.0 - point.correlation**2)
+    surcharge = SURCHARGE * len(point.state.gamma)
+    return objective(point.state) + surcharge - math.log(1.0 - point.correlation**2)
+
+
+def _price(state: Conditional, k: int) -> float:
+    return price_after(state, k) + SURCHARGE / state.problem.weight
 
 
 def _derivatives(
@@ -91,55 +110,70 @@ def _leading(positions: Array, merit: Array, metric: Array) -> Array:
     return positions[unrivalled(np.abs(dense.submatrix(metric, positions)))]
 
 
-def _trades(prior: CorrelatedPrior, point: Point, derivatives: Derivatives) -> Iterator[Point]:
+def _trades(
+    prior: CorrelatedPrior, point: Point, own: Derivatives, scout: Scout, exact: bool
+) -> Iterator[Point]:
     """Yield changes of support that should lower J, the boldest first."""
-    k, value = len(point.state.gamma), worth(point, derivatives)
-    weak = (value[:k] < price_after(point.state, k - 1)).nonzero()[0]
-    strong = k + (value[k:] > price_after(point.state, k)).nonzero()[0]
-    leavers, entrants = (
-        _leading(weak, -value, derivatives.metric),
-        _leading(strong, value, derivatives.metric),
-    )
+    state, k, value = point.state, len(point.state.gamma), worth(point, own)
+    leavers = _leading((value < _price(state, k - 1)).nonzero()[0], -value, own.metric)
     for some in (leavers, leavers[:1])[: len(leavers)]:
-        yield from islice(steps_from(prior, point, derivatives, NOTHING, some), 1)
-    for some in (entrants, entrants[:1])[: len(entrants)]:
-        yield from islice(steps_from(prior, point, derivatives, some, NOTHING), 1)
+        yield from islice(steps_from(prior, point, own, NOTHING, some), 1)
+    price = _price(state, k)
+    bar = entry_bar(LEAST_UNLIKE * price / prior.problem.groups.largest)
+    candidates = scout.candidates(state, bar, exact)
+    if len(candidates):
+        wider = _derivatives(prior, point, candidates, True)
+        value = worth(point, wider)
+        entrants = _leading(k + (value[k:] > price).nonzero()[0], value, wider.metric)
+        for some in (entrants, entrants[:1])[: len(entrants)]:
+            yield from islice(steps_from(prior, point, wider, some, NOTHING), 1)
 
 
-def descend(
-    prior: CorrelatedPrior, point: Point, tol: float, priced: bool
+def _first_below(trials: Iterator[Point], point: Point, priced: bool, slack: float) -> Point | None:
+    """Return the first trial that improves on ``point``, give or take ``slack`` rounding errors."""
+    state = point.state
+    ceiling = _objective(point, priced) + slack * state.problem.weight * rounding(state)
+    return next((trial for trial in trials if _objective(trial, priced) < ceiling), None)
+
+
+def descend_priced(
+    prior: CorrelatedPrior, point: Point, tol: float
 ) -> Generator[Point, None, Point]:
-    """Yield points until the last, which is returned: optimal to ``tol``, or as near as can be."""
-    groups, scout, exact = prior.problem.groups, Scout(prior.problem), False
-    reachable = groups.total(prior.problem.dictionary.energy) > 0
+    """Yield points until the last, which is returned: no single trade improves its support."""
+    scout, searched = Scout(prior.problem), None
     while True:
-        state, k = point.state, len(point.state.gamma)
-        if groups.count <= FEW:
-            candidates = (reachable & (state.full_gamma() == 0)).nonzero()[0]
-        else:
-            candidates = scout.candidates(state, 1.0 + tol, exact)
-        derivatives = _derivatives(prior, point, candidates, priced)
-        optimal, entrants = stationarity(point, derivatives) <= tol, NOTHING
-        level, slack = _objective(point, priced), prior.problem.weight * rounding(state)
-        following = None
-        if priced:
-            trades = _trades(prior, point, derivatives)
-            following = next((t for t in trades if _objective(t, priced) < level - slack), None)
-        else:
-            theta = ratio(derivatives.q[:-2], derivatives.s[:-2])
-            entrants = _leading(k + (theta[k:] > 1.0 + tol).nonzero()[0], theta, derivatives.metric)
-        if following is None and optimal and not len(entrants):
-            if groups.count <= FEW or scout.exact:
-                return point._replace(converged=True)
-            exact = True
-            continue
+        own, following = _derivatives(prior, point, NOTHING, True), None
+        error, chosen = stationarity(point, own), point.state.subset.chosen
+        # Far from the optimum, what the other variables gain in a step would hide a bad trade.
+        if error <= tol or (error <= ROUGH and not np.array_equal(chosen, searched)):
+            trades, searched = _trades(prior, point, own, scout, error <= tol), chosen
+            following = _first_below(trades, point, True, -1.0)
+        if following is None and error > tol:
+            steps = steps_from(prior, point, own, NOTHING, NOTHING)
+            following = _first_below(steps, point, True, 1.0)
         if following is None:
-            trials = steps_from(prior, point, derivatives, entrants, NOTHING)
-            following = next((t for t in trials if _objective(t, priced) < level + slack), None)
-        if following is None:
-            return point
+            return point._replace(converged=error <= tol)
         yield point
-        point, exact = following, False
+        point = following
+
+
+def descend_flat(prior: CorrelatedPrior, point: Point, tol: float) -> Generator[Point, None, Point]:
+    """Yield points until the last, which is returned: optimal to ``tol`` in every variable."""
+    scout, exact = Scout(prior.problem), False
+    while True:
+        k = len(point.state.gamma)
+        wider = prior.derivatives(point, scout.candidates(point.state, 1.0 + tol, exact))
+        theta = ratio(wider.q[:-2], wider.s[:-2])
+        entrants = _leading(k + (theta[k:] > 1.0 + tol).nonzero()[0], theta, wider.metric)
+        exact = stationarity(point, wider) <= tol and not len(entrants)
+        if exact and not scout.exact:
+            continue
+        steps = steps_from(prior, point, wider, entrants, NOTHING)
+        following = None if exact else _first_below(steps, point, False, 1.0)
+        if following is None:
+            return point._replace(converged=exact)
+        yield point
+        point = following
 
 
 def correlated_search(
@@ -149,12 +183,13 @@ def correlated_search(
     if first is None and prior.problem.groups.count <= FEW:
         first = prior.searched(_everything, 0.0)
     if first is None:
-        first = yield from descend(prior, prior.searched(_search, 0.0), ROUGH, True)
+        first = yield from descend_priced(prior, prior.searched(_search, 0.0), ROUGH)
         correlation = prior.correlation_to_undo(first)
         if abs(correlation) >= WORTH_UNDOING:
-            second = yield from descend(prior, prior.searched(_search, correlation), ROUGH, True)
+            second = yield from descend_priced(prior, prior.searched(_search, correlation), ROUGH)
             first = min(first, second, key=lambda point: _objective(point, True))
-    yield (yield from descend(prior, first._replace(converged=False), tol, priced))
+    descend = descend_priced if priced else descend_flat
+    yield (yield from descend(prior, first._replace(converged=False), tol))
 
 
 def inclusion(prior: CorrelatedPrior, point: Point) -> Array:

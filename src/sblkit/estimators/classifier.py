@@ -38,7 +38,7 @@ class SBLClassifier(LaplaceClassifier, BaseEstimator):
     ----------
     classes_ : ndarray of shape (n_classes,)
     coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for three or more classes
-        The posterior mode.
+        The posterior mean.
     intercept_ : ndarray of shape (1,) or (n_classes,)
     coef_std_ : ndarray of the shape of ``coef_``
         Posterior standard deviations, given the support.
@@ -102,7 +102,11 @@ class SBLClassifier(LaplaceClassifier, BaseEstimator):
         columns = self._conclude(combine(outcomes, counts, settings))
 
         n = X.shape[1]
-        self.support_, self._shift, self._scale = columns[columns < n], features.shift, features.scale
+        self.support_, self._shift, self._scale = (
+            columns[columns < n],
+            features.shift,
+            features.scale,
+        )
         self._directions = search.widened.directions if (columns >= n).any() else np.zeros((n, 0))
         self._unseen_variance = np.zeros(len(pairs))
         if self._directions.shape[1] and search.is_complete and search.rank < n:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -72,14 +72,14 @@ class LaplaceClassifier(ClassifierMixin, ABC):
         for part in dense.chunks(len(logits), len(posterior.mean)):
             rows = X if part.stop >= len(logits) and not part.start else X[part]
             design, unseen = self._design_of(rows)
-            if moderated or logits.shape[1] > 1:
+            if moderated:
                 logits[part] = posterior.moderated(design, unseen)
             else:
                 logits[part] = posterior.logits(design)
         return logits
 
     def decision_function(self, X: Any) -> Array:
-        """Return the moderated log odds of the second class, or log probabilities of all.
+        """Return the logits of `predict_proba`: with two classes, the log odds of the second.
 
         Returns
         -------
@@ -91,15 +91,15 @@ class LaplaceClassifier(ClassifierMixin, ABC):
     def predict_proba(self, X: Any) -> Array:
         """Return the (p, n_classes) probabilities, averaged over the uncertain weights."""
         logits = self._logits(X, moderated=True)
-        return expit(logits * (-1, 1)) if logits.shape[1] == 1 else np.exp(logits)
+        return expit(logits * (-1, 1)) if logits.shape[1] == 1 else softmax(logits, 1)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithms of `predict_proba`, finite even where it rounds to 0."""
         logits = self._logits(X, moderated=True)
-        return log_expit(logits * (-1, 1)) if logits.shape[1] == 1 else logits
+        return log_expit(logits * (-1, 1)) if logits.shape[1] == 1 else log_softmax(logits, 1)
 
     def predict(self, X: Any) -> Array:
         """Return the most probable class of each row."""
-        # Between two classes, moderation never changes which is the more probable.
+        # Moderation never changes which class that is.
         logits = self._logits(X, moderated=False)
         return self.classes_.take(logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(1))

@@ -81,7 +81,22 @@ class Likelihood(ABC):
 
     def __init__(self, groups: Groups, counts: Array, intercept: bool) -> None:
         self.groups, self.counts, self.intercept = groups, counts, intercept
-        self.totals = counts.sum(1)
+        self.totals, self.sizes = counts.sum(1), counts.sum(0)
+
+    def surprise(self) -> Array:
+        """Return minus the log of each class's share of the labels."""
+        return -np.log(self.sizes / self.sizes.sum())
+
+    def entropy(self) -> float:
+        """Return the loss of predicting those shares in every row."""
+        return dense.inner(self.sizes, self.surprise())
+
+    def empty_cost(self) -> float:
+        """Return minus the Laplace log evidence of the model without columns."""
+        total = self.sizes.sum()
+        if not self.intercept:
+            return total * math.log(len(self.sizes))
+        return self.entropy() + (np.log(self.sizes).sum() - math.log(total)) / 2
 
     @abstractmethod
     def columns(self, index: Array) -> Array:
@@ -103,6 +118,13 @@ class Likelihood(ABC):
     def expand(self, point: Point) -> Expansion:
         """Return the expansion at ``point``."""
 
+    @abstractmethod
+    def skew(self, logits: Array, covariance: Array) -> Array:
+        """Return, per unit of count, the slope in the logits of ``trace(covariance Hessian)``.
+
+        The rows are any p rows, and ``covariance`` has shape (p, c, c).
+        """
+
 
 class Logistic(Likelihood):
     """Two classes. The Gaussian problem is a weighted regression on the features themselves."""
@@ -119,7 +141,7 @@ class Logistic(Likelihood):
         return dense.matmul(columns, coefficients[:, None])
 
     def base_rates(self) -> Array:
-        return np.array([self.intercept * (math.log(self._yes.sum()) - math.log(self._no.sum()))])
+        return np.array([self.intercept * math.log(self.sizes[1] / self.sizes[0])])
 
     def loss(self, logits: Array) -> float:
         logit = logits[:, 0]
@@ -144,6 +166,10 @@ class Logistic(Likelihood):
             np.full((int(self.intercept), 1), dictionary.total**-0.5),
             self.intercept * math.log(dictionary.total),
         )
+
+    def skew(self, logits: Array, covariance: Array) -> Array:
+        yes, no = expit(logits), expit(-logits)
+        return covariance[:, 0] * yes * no * (no - yes)
 
 
 class Softmax(Likelihood):
@@ -174,7 +200,7 @@ class Softmax(Likelihood):
         return dense.matmul(columns, owned * coefficients[:, None])
 
     def base_rates(self) -> Array:
-        return self.intercept * np.log(self.counts.sum(0) / self.counts[:, 0].sum())
+        return self.intercept * np.log(self.sizes / self.sizes[0])
 
     def loss(self, logits: Array) -> float:
         return -dense.inner(self.counts, log_softmax(logits, 1))
@@ -211,6 +237,13 @@ class Softmax(Likelihood):
             spread,
             dense.log_determinant(factor[:f, :f]),
         )
+
+    def skew(self, logits: Array, covariance: Array) -> Array:
+        probability = softmax(logits, 1)
+        own = np.einsum("paa->pa", covariance) - 2 * np.einsum(
+            "pab,pb->pa", covariance, probability
+        )
+        return probability * (own - (probability * own).sum(1, keepdims=True))
 
     def _hessian(self, probability: Array, residual: Array) -> Array:
         """Return the Hessian of the loss over the pool, followed by one intercept per class."""

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp
 
 from sblkit.inference.laplace import Laplace
 from sblkit.linalg import dense
@@ -12,6 +11,13 @@ from sblkit.linalg.dense import Array
 
 # The logistic function is close to the normal distribution function of this times its argument.
 PROBIT_SLOPE = math.sqrt(math.pi / 8)
+
+# The mean of a density with one peak is at most this many standard deviations from its mode. The
+# correction for skew is a series, which knows no such bound, so it is brought within it.
+FARTHEST_MEAN = math.sqrt(3)
+
+# Classes whose logit is further than this behind the best count alike as its rivals.
+HOPELESS = 100.0
 
 
 class LogitPosterior(NamedTuple):
@@ -45,7 +51,27 @@ class LogitPosterior(NamedTuple):
         root[: len(own), :k], root[: len(own), k:] = own, -dense.matmul(own, centre.T)
         root[len(own) :, k:] = expansion.spread
         intercepts = expansion.level - dense.matvec(centre, mean)
-        return cls(column, owner, mean, state.column_gamma, intercepts, root)
+        at_mode = cls(np.arange(k), owner, mean, state.column_gamma, intercepts, root)
+        shift = at_mode._mean_less_mode(fit)
+        return cls(
+            column, owner, mean + shift[:k], state.column_gamma, intercepts + shift[k:], root
+        )
+
+    def _mean_less_mode(self, fit: Laplace) -> Array:
+        """Return the correction for the posterior's skew, from the third derivative of the loss.
+
+        Larger coefficients hardly lose likelihood where the classes are separable, so the mean
+        lies beyond the mode. A Gaussian around the mode would give them too much doubt.
+        """
+        columns, logits, likelihood = fit.point.columns, fit.point.logits, fit.likelihood
+        skew = np.empty_like(logits)
+        for part in self._parts(len(logits)):
+            skew[part] = likelihood.skew(logits[part], self._covariance(columns[part]))
+        skew *= likelihood.totals[:, None] / 2
+        slope = np.append(dense.correlate(columns, skew)[self.column, self.owner], skew.sum(0))
+        white = dense.matvec(self.root, slope)
+        size = dense.energy(white) / max(len(self.mean) + len(fit.expansion.spread), 1)
+        return dense.matvec(self.root.T, white) / -math.sqrt(1.0 + size / FARTHEST_MEAN**2)
 
     def table(self, values: Array, width: int) -> Array:
         """Arrange one value per coefficient by logit and by column, in a (c, width) array."""
@@ -60,19 +86,33 @@ class LogitPosterior(NamedTuple):
     def moderated(self, design: Array, unseen: Array | None = None) -> Array:
         """Return (p, c) logits whose probabilities average over the posterior.
 
-        This is MacKay's approximation for two classes. With more, it is applied to the contest
-        between each pair. ``unseen``, of shape (p, c), is an independent variance of each logit.
+        This is MacKay's approximation: it shrinks the logits of a row by one factor, so it never
+        changes their order. ``unseen``, of shape (p, c), is an independent variance of each logit.
         """
-        logits, c = self.logits(design), len(self.intercepts)
+        logits = self.logits(design)
         if unseen is None:
             unseen = np.zeros_like(logits)
-        for part in dense.chunks(len(logits), c * max(c, len(self.root))):
-            spreads = [self._spread(design[part], logit) for logit in range(c)]
-            if c == 1:
-                logits[part] *= _moderation(dense.row_energy(spreads[0])[:, None] + unseen[part])
-            else:
-                logits[part] = _contests(logits[part], spreads, unseen[part])
+        for part in self._parts(len(logits)):
+            covariance = self._covariance(design[part])
+            variance = np.einsum("paa->pa", covariance) + unseen[part]
+            if logits.shape[1] > 1:
+                variance = _variance_of_contest(logits[part], variance, covariance)
+            logits[part] /= np.sqrt(1.0 + PROBIT_SLOPE**2 * variance)
         return logits
+
+    def _parts(self, rows: int) -> list[slice]:
+        c = len(self.intercepts)
+        return dense.chunks(rows, c * max(c, len(self.root)))
+
+    def _covariance(self, design: Array) -> Array:
+        """Return the (p, c, c) covariances of the logits, less the first if there are several."""
+        c = len(self.intercepts)
+        if c == 1:
+            return dense.row_energy(self._spread(design, 0))[:, None, None]
+        spreads = np.stack([self._spread(design, logit) for logit in range(c)], 1)
+        # Only differences matter, and a large part that all logits share would cancel in them.
+        spreads -= spreads[:, :1]
+        return spreads @ spreads.mT
 
     def _spread(self, design: Array, logit: int) -> Array:
         """Return one row per row of the design, whose inner products are covariances."""
@@ -82,17 +122,9 @@ class LogitPosterior(NamedTuple):
         return spread
 
 
-def _moderation(variance: Array) -> Array:
-    return (1.0 + PROBIT_SLOPE**2 * variance) ** -0.5
-
-
-def _contests(logits: Array, spreads: list[Array], unseen: Array) -> Array:
-    """Return log probabilities from ``1 / p_a = sum_b exp(logit_b - logit_a)``, term by term."""
-    stacked = np.stack(spreads, 1)
-    # Only differences matter, and a large part that all logits share would cancel in them.
-    stacked -= stacked[:, :1]
-    covariance = stacked @ stacked.mT
-    variance = np.einsum("paa->pa", covariance) + unseen
-    difference = np.maximum(variance[:, :, None] + variance[:, None] - 2 * covariance, 0.0)
-    deficits = (logits[:, None] - logits[:, :, None]) * _moderation(difference)
-    return log_softmax(-logsumexp(deficits, 2), 1)
+def _variance_of_contest(logits: Array, variance: Array, covariance: Array) -> Array:
+    """Return the (p, 1) variance of a difference of logits, averaged over the likely pairs."""
+    odds = np.exp(np.maximum(logits - logits.max(1, keepdims=True), -HOPELESS))
+    weights = odds[:, :, None] * odds[:, None] * (1.0 - np.eye(logits.shape[1]))
+    differences = np.maximum(variance[:, :, None] + variance[:, None] - 2 * covariance, 0.0)
+    return ((weights * differences).sum((1, 2)) / weights.sum((1, 2)))[:, None]

@@ -23,6 +23,10 @@ from sblkit.solvers.moves import NOTHING
 # The mode that is returned is within this many nats of the true one.
 EXACT_MODE = 1e-6
 
+# Past this many columns, learning the variances of backgrounds again takes as long as all the
+# searches did, and they are too well determined to gain from it.
+MOST_TO_RELEARN = 256
+
 
 class Settings(NamedTuple):
     """``tol`` is relative to the loss of the model without columns."""
@@ -33,8 +37,7 @@ class Settings(NamedTuple):
 
     def nats(self, likelihood: Likelihood) -> float:
         """Return the gain in log evidence below which a search ends."""
-        totals = likelihood.counts.sum(0)
-        return self.tol * float(-(totals * np.log(totals / totals.sum())).sum())
+        return self.tol * likelihood.entropy()
 
 
 class Classification(NamedTuple):
@@ -58,16 +61,20 @@ def contests(counts: Array) -> list[Array]:
 
 
 def begin(
-    features: Features, counts: Array, settings: Settings, chosen: Array = NOTHING, gamma: Array = NOTHING
+    features: Features,
+    counts: Array,
+    settings: Settings,
+    chosen: Array = NOTHING,
+    gamma: Array = NOTHING,
 ) -> Laplace:
     """Return the approximation from which a search for two classes starts."""
     likelihood = Logistic(features, counts, settings.intercept)
     return approximate(likelihood, chosen, gamma.astype(float), ROUGH_MODE)
 
 
-def climb(fit: Laplace, settings: Settings, admit: bool = True) -> Outcome[LaplaceStep]:
+def climb(fit: Laplace, settings: Settings) -> Outcome[LaplaceStep]:
     """Maximise the evidence under the flat prior."""
-    return drive(laplace_newton(fit, settings.nats(fit.likelihood), admit), settings.max_iter)
+    return drive(laplace_newton(fit, settings.nats(fit.likelihood)), settings.max_iter)
 
 
 def combine(
@@ -82,12 +89,15 @@ def combine(
         pool = np.asfortranarray(np.hstack([fit.point.columns for fit in fits]))
         sizes = np.concatenate([fit.state.subset.groups.sizes for fit in fits])
         every = np.arange(len(sizes))
-        groups = Singletons(len(sizes)) if len(sizes) == len(column) else Groups(every.repeat(sizes))
+        groups = (
+            Singletons(len(sizes)) if len(sizes) == len(column) else Groups(every.repeat(sizes))
+        )
         gamma = np.concatenate([fit.state.gamma for fit in fits])
         likelihood = Softmax(pool, owner, groups, counts, settings.intercept)
-        start = approximate(likelihood, every, gamma, ROUGH_MODE)
-        outcomes = [*outcomes, climb(start, settings, admit=len(column) > 0)]
-        fit = outcomes[-1].step.fit
+        fit = approximate(likelihood, every, gamma, ROUGH_MODE)
+        if len(sizes) and (len(sizes) == len(column) or len(column) <= MOST_TO_RELEARN):
+            outcomes = [*outcomes, climb(fit, settings)]
+            fit = outcomes[-1].step.fit
         kept = fit.state.subset.indices()
         column, owner = column[kept], owner[kept]
     fit = fit.moved_to(fit.state, EXACT_MODE)

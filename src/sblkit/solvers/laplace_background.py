@@ -9,17 +9,23 @@ from functools import cached_property
 
 import numpy as np
 
+from sblkit.inference.condition import condition
 from sblkit.inference.laplace import Laplace
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.features import Features, WithBackground
 from sblkit.solvers.classes import Settings, begin
 from sblkit.solvers.driver import Outcome, drive
-from sblkit.solvers.laplace_newton import LaplaceStep
-from sblkit.solvers.laplace_priced import PricedSearch, refitted
+from sblkit.solvers.laplace_newton import ROUGH_MODE, LaplaceStep
+from sblkit.solvers.laplace_priced import PricedSearch, objective, refitted
 
-# The background costs this many nats, which labels that are pure noise pay about once in 100 times.
-PRICE = 3.0
+# The background must gain this many nats over the sparse model, and this many over the empty one,
+# which labels that are pure noise do about once in 100 times.
+PRICE, LEAST_GAIN = 1.5, 3.0
+
+# Steps on the Gaussian problem cannot see that larger coefficients flatten the likelihood, and so
+# leave the background too weak. This factor is tried once; more would make the Gaussian too wide.
+STRETCH = 4.0
 
 # It has at most this many columns over all classes, and fewer where they would hold more entries
 # (256 MB). Those are then the leading principal components, found with this many power steps.
@@ -64,25 +70,41 @@ class LinearSearch:
     def run(self, counts: Array, settings: Settings) -> Outcome[LaplaceStep]:
         """Return the better of the searches without and with the background."""
         n = self.features.shape[1]
-        least, best = self._search(begin(self.features, counts, settings), settings)
+        best = self._search(begin(self.features, counts, settings), settings)
         if not self.rank or best.complaint or not self._is_promising(best.step.fit):
             return best
         # This variance gives the logits a standard deviation of about 1.
         start = refitted(begin(self.widened, counts, settings, np.array([n]), np.array([1 / n])))
-        if len(start.state.gamma):
-            objective, outcome = self._search(start, settings)
-            if objective + min(PRICE, math.log(n)) < least:
-                return outcome
-        return best
+        if not len(start.state.gamma):
+            return best
+        outcome = self._search(start, settings)
+        if n not in outcome.step.fit.point.chosen:
+            return min(best, outcome, key=self._objective)
+        outcome = outcome._replace(step=outcome.step._replace(fit=_stretched(outcome.step.fit, n)))
+        empty = start.likelihood.empty_cost()
+        ceiling = min(self._objective(best) - PRICE, empty - min(LEAST_GAIN, math.log(n)))
+        return outcome if self._objective(outcome) < ceiling else best
 
-    def _search(self, start: Laplace, settings: Settings) -> tuple[float, Outcome[LaplaceStep]]:
+    def _search(self, start: Laplace, settings: Settings) -> Outcome[LaplaceStep]:
         search = PricedSearch(start, self.features.shape[1])
-        outcome = drive(search.steps(settings.nats(start.likelihood)), settings.max_iter)
-        return search.objective(outcome.step.fit), outcome
+        return drive(search.steps(settings.nats(start.likelihood)), settings.max_iter)
+
+    def _objective(self, outcome: Outcome[LaplaceStep]) -> float:
+        return objective(outcome.step.fit, self.features.shape[1])
 
     def _is_promising(self, fit: Laplace) -> bool:
         (m, n), chosen = self.features.shape, fit.point.chosen
         if m * self.rank**2 < CHEAP or len(chosen) >= CROWDED * n:
             return True
-        s, q = (np.delete(values, chosen).sum() for values in (fit.state.scan_s(), fit.state.scan_q()))
+        s, q = (
+            np.delete(values, chosen).sum() for values in (fit.state.scan_s(), fit.state.scan_q())
+        )
         return bool(q > s * (1 + SURPLUS * math.sqrt(2 / m + 2 / n)))
+
+
+def _stretched(fit: Laplace, group: int) -> Laplace:
+    """Return the fit with a larger variance for ``group``, if that has more evidence."""
+    state = fit.state
+    gamma = np.where(state.subset.chosen == group, STRETCH, 1.0) * state.gamma
+    wider = fit.moved_to(condition(state.subset, gamma, 1.0), ROUGH_MODE)
+    return wider if wider.cost < fit.cost else fit

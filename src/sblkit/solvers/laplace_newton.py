@@ -1,33 +1,33 @@
 """Maximise the evidence for labels: a Newton step on the Gaussian problem, then a new expansion.
 
 This reaches the fixed point of Tipping's algorithm. The Gaussian problem is only a local guide,
-so a step is shortened when it loses real evidence, or when the steps swing back and forth.
+so a step is shortened when it loses real evidence, and the search ends if that stops rising.
 """
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
-
-import numpy as np
 
 from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional, Curvature
 from sblkit.inference.laplace import Laplace
 from sblkit.linalg import dense
-from sblkit.solvers.admission import Scout, entry_gain, ratio
+from sblkit.model.problem import Problem
+from sblkit.solvers.admission import Scout
 from sblkit.solvers.moves import NOTHING
-from sblkit.solvers.newton_step import newton_step
+from sblkit.solvers.laplace_step import bounded_step
 
 # A column is a candidate once its q / s is this far above 1.
 ENTRY = 1.001
+
+# This many candidates compete in a step. Exact bounds make a longer list than usual pay.
+SHORTLIST = 32
 
 # The fixed point is near the peak of the Laplace evidence, not on it. So a step may lose this many
 # nats; one that loses more is shortened by this factor, at most this many times.
 SLACK, SHORTEN, MOST_LENGTHS = 1.0, 0.3, 6
 
-# Two steps swing when their changes in the logits have a cosine below this. The next step is then
-# shortened by the first factor, and otherwise lengthened by the second.
-SWING, DAMP, RECOVER = -0.7, 0.5, 1.3
+# After this many steps without a new best evidence, the steps are circling or drifting from it.
+PATIENCE = 4
 
 # Between steps, the mode is found to this many nats, or to the step's gain if that is smaller.
 ROUGH_MODE = 0.2
@@ -53,50 +53,45 @@ def gain_of(state: Conditional, following: Conditional | None) -> float:
     return 0.0 if following is None else max(state.cost - following.cost, 0.0) / 2
 
 
-def advance(fit: Laplace, curvature: Curvature, target: Conditional, length: float) -> Laplace:
-    """Move gamma up to ``length`` of the way to ``target``, a state within ``curvature``."""
-    wider, state = curvature.subset, target
+class WideScout(Scout):
+    """A scout whose shortlist holds `SHORTLIST` groups."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._length = SHORTLIST
+
+
+def advance(fit: Laplace, curvature: Curvature, target: Conditional) -> Laplace:
+    """Move gamma towards ``target``, a state within ``curvature``, as far as the evidence allows."""
+    wider = curvature.subset
     tol = min(ROUGH_MODE, gain_of(fit.state, target)) + dense.EPSILON * abs(fit.cost)
-    for _ in range(MOST_LENGTHS):
-        if length < 1.0:
-            gamma = (1 - length) * fit.state.full_gamma() + length * target.full_gamma()
-            state = condition(wider, gamma[wider.chosen], 1.0)
-        following = fit.moved_to(state, tol)
+    following = fit.moved_to(target, tol)
+    for shortenings in range(1, MOST_LENGTHS):
         if following.cost < fit.cost + SLACK:
             break
-        length *= SHORTEN
+        length = SHORTEN**shortenings
+        gamma = (1 - length) * fit.state.full_gamma() + length * target.full_gamma()
+        following = fit.moved_to(condition(wider, gamma[wider.chosen], 1.0), tol)
     return following
 
 
 def laplace_newton(fit: Laplace, tol: float, admit: bool = True) -> Iterator[LaplaceStep]:
-    """Climb until no step would gain ``tol`` nats. Unless ``admit``, no new column enters."""
-    scout = Scout(fit.state.problem) if admit else None
-    exact, length, last = False, 1.0, np.zeros_like(fit.point.logits)
-    while True:
+    """Climb until steps no longer gain ``tol`` nats. Unless ``admit``, no new column enters."""
+    scout = WideScout(fit.state.problem) if admit else None
+    exact, best, stale = False, fit, 0
+    while stale < PATIENCE:
         yield LaplaceStep(fit)
-        state, entrants, waiting = fit.state, NOTHING, 0.0
-        if scout is None:
-            curvature = state.curvature(entrants)
-        else:
-            curvature, active = scout.shortlist(state, ENTRY, exact), len(state.gamma)
-            theta = ratio(curvature.q, curvature.s)[active:]
-            entrants = active + scout.entrants(curvature.fisher[active:, active:], theta > ENTRY)
-            waiting = float(entry_gain(theta.max(initial=1.0))) / 2
-        target = newton_step(state, curvature, entrants) if len(curvature.s) else None
-        gain = gain_of(state, target)
-        # A swing that has been damped to nothing is as near the fixed point as steps can come.
-        settled = target is None or length * max(gain, waiting) <= tol
-        exact = settled or gain < SMALL_GAIN
-        settled = settled and (scout is None or scout.exact)
+        state, active = fit.state, len(fit.state.gamma)
+        curvature = scout.shortlist(state, ENTRY, exact) if scout else state.curvature(NOTHING)
+        entrants = active + (curvature.q[active:] > ENTRY * curvature.s[active:]).nonzero()[0]
+        target = bounded_step(state, curvature, entrants)
+        gain, is_informed = gain_of(state, target), scout is None or scout.exact
         if target is not None:
-            following = advance(fit, curvature, target, 1.0 if settled else length)
-            change = following.point.logits - fit.point.logits
-            change *= np.sqrt(fit.likelihood.totals)[:, None]
-            swings = dense.inner(change, last) < SWING * math.sqrt(
-                dense.energy(change) * dense.energy(last)
-            )
-            length = length * DAMP if swings else min(1.0, length * RECOVER)
-            fit, last = following, change
-        if settled:
-            yield LaplaceStep(fit, True)
-            return
+            fit = advance(fit, curvature, target)
+        if gain <= tol and is_informed:
+            best = fit
+            break
+        stale = 0 if fit.cost < best.cost - tol else stale + is_informed
+        best = min(best, fit, key=lambda each: each.cost)
+        exact = gain < max(SMALL_GAIN, tol) or fit is not best or stale > 0
+    yield LaplaceStep(best, True)

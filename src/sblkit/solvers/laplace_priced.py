@@ -11,13 +11,14 @@ from itertools import islice
 import numpy as np
 
 from sblkit.inference.condition import condition
+from sblkit.inference.conditional import Conditional, Curvature
 from sblkit.inference.laplace import Laplace
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.prior import support_price
 from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio, unrivalled
 from sblkit.solvers.laplace_newton import ROUGH_MODE, LaplaceStep, advance, laplace_newton
-from sblkit.solvers.newton_step import newton_step
+from sblkit.solvers.laplace_step import bounded_step
 
 # Columns are tried when they promise this share of the price: those still missing hide them.
 DISCOUNT = 0.5
@@ -30,6 +31,9 @@ ROUGH_TOL, ROUGH_STEPS = 0.2, 10
 
 # A change must gain this many nats, so that the roughness of the trials cannot make it cycle.
 MARGIN = 0.05
+
+# A batch often overshoots and takes all the variance of a free group. It keeps this share instead.
+KEPT_SHARE = 0.3
 
 # This many of the weakest columns are tried for removal one at a time.
 SINGLE_REMOVALS = 3
@@ -44,27 +48,29 @@ def price(k: int, n: int) -> float:
     return support_price(k, n) - min(k, 1)
 
 
+def objective(fit: Laplace, n: int) -> float:
+    """Return the cost, plus the price of the active groups among the first n."""
+    return fit.cost + price(_size(fit, n), n)
+
+
+def _size(fit: Laplace, n: int) -> int:
+    return int(np.count_nonzero(fit.point.chosen < n))
+
+
 class PricedSearch:
     """Search among the first ``n`` groups, which are single columns. Any others are free."""
 
     def __init__(self, fit: Laplace, n: int) -> None:
         self.start, self.n, self.scout = fit, n, Scout(fit.state.problem)
 
-    def objective(self, fit: Laplace) -> float:
-        """Return the cost plus the price."""
-        return fit.cost + price(self._size(fit), self.n)
-
     def steps(self, tol: float) -> Iterator[LaplaceStep]:
         """Grow, then make single changes while they pay, then fit the variances to ``tol``."""
         fit: Laplace | None = yield from self._grow(self.start)
         while fit is not None:
-            best, ceiling = fit, self.objective(fit) - MARGIN
+            best, ceiling = fit, objective(fit, self.n) - MARGIN
             yield LaplaceStep(best)
-            fit = next((t for t in self._trials(best) if self.objective(t) < ceiling), None)
+            fit = next((t for t in self._trials(best) if objective(t, self.n) < ceiling), None)
         yield from laplace_newton(best, tol, admit=False)
-
-    def _size(self, fit: Laplace) -> int:
-        return int(np.count_nonzero(fit.point.chosen < self.n))
 
     def _next_price(self, k: int) -> float:
         return price(k + 1, self.n) - price(k, self.n)
@@ -77,7 +83,7 @@ class PricedSearch:
             if larger is None:
                 break
             fit = larger
-            if self.objective(fit) < self.objective(best) - MARGIN:
+            if objective(fit, self.n) < objective(best, self.n) - MARGIN:
                 best = fit
             else:
                 setbacks += 1
@@ -88,13 +94,13 @@ class PricedSearch:
         for larger in self._additions(fit, exact=True):
             yield larger
             # A single entrant may make another column redundant.
-            if self._size(larger) <= self._size(fit) + 1:
+            if _size(larger, self.n) <= _size(fit, self.n) + 1:
                 yield from islice(self._removals(larger, together=False), 1)
 
     def _additions(self, fit: Laplace, exact: bool) -> Iterator[Laplace]:
         """Yield the fit with a batch of promising columns, and then with the best of them."""
         state, active = fit.state, len(fit.state.gamma)
-        least = 2 * DISCOUNT * self._next_price(self._size(fit))
+        least = 2 * DISCOUNT * self._next_price(_size(fit, self.n))
         candidates = self.scout.candidates(state, entry_bar(least), exact)
         candidates = candidates[candidates < self.n]
         if not len(candidates):
@@ -104,18 +110,30 @@ class PricedSearch:
         gain = entry_gain(ratio(curvature.q, curvature.s)[active:])
         batch = active + self.scout.entrants(curvature.fisher[active:, active:], gain > least)
         for entrants in (batch, np.array([active + gain.argmax()]))[: len(batch)]:
-            target = newton_step(state, curvature, entrants)
+            target = bounded_step(state, curvature, entrants)
             if target is not None:
-                yield refitted(advance(fit, curvature, target, 1.0))
+                yield refitted(advance(fit, curvature, self._with_free(target, state, curvature)))
+
+    def _with_free(
+        self, target: Conditional, state: Conditional, curvature: Curvature
+    ) -> Conditional:
+        """Return ``target``, but keep a free group that it drops, since none is offered again."""
+        gamma = target.full_gamma()
+        if gamma[self.n :].all():
+            return target
+        gamma[self.n :] = KEPT_SHARE * state.full_gamma()[self.n :]
+        return condition(curvature.subset, gamma[curvature.subset.chosen], 1.0)
 
     def _removals(self, fit: Laplace, together: bool = True) -> Iterator[Laplace]:
         """Yield the fit without the columns that seem not to pay: together, then one at a time."""
-        state, k = fit.state, self._size(fit)
+        state, k = fit.state, _size(fit, self.n)
         if not k:
             return
         single = np.flatnonzero(state.subset.indices() < self.n)
         left = np.maximum(state.shares()[1][single], dense.EPSILON)
-        worth = (state.mean[single, 0] ** 2 / (state.column_gamma[single] * left) + np.log(left)) / 2
+        worth = (
+            state.mean[single, 0] ** 2 / (state.column_gamma[single] * left) + np.log(left)
+        ) / 2
         order = worth.argsort()
         weak = single[order[worth[order] < self._next_price(k - 1)]]
         if together and len(weak) > 1:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sblkit.estimators.kernels import Kernel
-from sblkit.estimators.rows import _fingerprints as fingerprints
+from sblkit.estimators.rows import fingerprints
 from sblkit.inference.laplace import Laplace
 from sblkit.linalg.dense import Array
 from sblkit.model.features import DenseFeatures, Features

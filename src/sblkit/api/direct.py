@@ -67,6 +67,7 @@ def conclude(outcome: Outcome[Step], units: Units, options: Options) -> Result:
         converged=step.converged,
         prior=options.prior,
         solver=solver_name(options),
+        inflation=step.inflation,
     )
 
 

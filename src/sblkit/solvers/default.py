@@ -12,7 +12,8 @@ import numpy as np
 
 from sblkit.inference.condition import condition, condition_on
 from sblkit.inference.conditional import Conditional
-from sblkit.inference.inclusion import inclusion, staying_probability
+from sblkit.inference.exchange import exchanges
+from sblkit.inference.inclusion import Doubt, optimism
 from sblkit.inference.sketch import Sketch
 from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
@@ -25,7 +26,7 @@ from sblkit.solvers.priced import CROWDED, crowding, descend, objective, price_a
 from sblkit.solvers.propagation import Average, propagate
 
 # A local search is unreliable once the support takes this share of the rows of a wide problem.
-HEAVY_LOAD = 0.2
+HEAVY_LOAD = 0.17
 
 CERTAIN = 0.9
 
@@ -83,7 +84,7 @@ def _search(state: Conditional, tol: float) -> Generator[Step, None, tuple[Step,
         if pair is None or objective(pair) >= objective(found) - 0.01:
             break
         state = pair
-    step = step._replace(inclusion=inclusion(found))
+    step = step._replace(inclusion=_doubt(found)[0].inclusion(exchanges(found)))
     # A group that a similar one could replace is as doubtful as one that is barely needed.
     value = worth(found) * (step.inclusion[found.subset.chosen] > CERTAIN)
     problem, near = found.problem, crowding(value, price)
@@ -122,18 +123,19 @@ def _chosen(step: Step, everything: Subset, slab: Average, tail: Average) -> Ste
     is_heavy = tail.converged and tail.log_evidence > slab.log_evidence + MIXTURE_PRICE
     average = tail if is_heavy or not slab.converged else slab
     sparse = _shrunk(step)
+    if slab.converged:
+        # One support overlooks faint groups, and a learned slab sees too many; their mean is fair.
+        probability = sparse.inclusion.copy()
+        probability[everything.chosen] += slab.membership[1]
+        sparse = sparse._replace(inclusion=probability / 2)
     if not average.converged or average.log_evidence < MIXTURE_PRICE - objective(step.state):
         return sparse
     state = condition(everything, average.state.gamma, _noise(average, step))
     error = _full_mean(state) - _full_mean(sparse.state)
     if not is_heavy and dense.energy(error) < TOLERATED_LOSS * average.spread:
         return sparse._replace(inflation=_inflation(average, sparse.state))
-    probability = np.zeros(state.problem.groups.count)
-    probability[everything.chosen] = 1.0 - average.membership[0]
-    if average is tail:
-        probability = sparse.inclusion
-    support = np.flatnonzero(probability > 0.5)
-    return Step(state, True, support, probability, _inflation(average, state))
+    support = np.sort(sparse.state.subset.chosen)
+    return Step(state, True, support, sparse.inclusion, _inflation(average, state))
 
 
 def _full_mean(state: Conditional) -> Array:
@@ -148,12 +150,22 @@ def _inflation(average: Average, state: Conditional) -> float:
     return max(1.0, average.surprise / surprise)
 
 
+def _doubt(state: Conditional) -> tuple[Doubt, float]:
+    """Return the doubt about a support, and the `optimism` that choosing it has brought."""
+    doubt = Doubt(state)
+    if state.problem.noise is not None:
+        return doubt, 1.0
+    factor = optimism(doubt.hidden_freedom, state.noise_slopes()[0])
+    return Doubt(state, factor), factor
+
+
 def _shrunk(step: Step) -> Step:
     """Scale each coefficient by the probability that it is needed, and drop the improbable."""
     state, groups = step.state, step.state.subset.groups
-    needed = staying_probability(state)
-    if needed.min(initial=1.0) > 0.999:
+    doubt, factor = _doubt(state)
+    needed = doubt.needed
+    if needed.min(initial=1.0) > 0.999 and factor < 1.01:
         return step
     reach = state.gamma * groups.total(state.leave_out()[0]) / groups.sizes
     gamma = state.gamma * needed / (1.0 + reach * (1.0 - needed))
-    return step._replace(state=condition(state.subset, gamma * (needed > 0.5), state.noise))
+    return step._replace(state=condition(state.subset, factor * gamma * (needed > 0.5), factor * state.noise))

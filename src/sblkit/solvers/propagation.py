@@ -14,6 +14,7 @@ import numpy as np
 
 from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional
+from sblkit.inference.inclusion import optimism
 from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
@@ -38,6 +39,10 @@ NOISE_STEP = 5.0
 # The run ends when three values of the log evidence in a row agree to this many nats, plus a
 # little for each measurement.
 SETTLED, SETTLED_PER_MEASUREMENT = 0.1, 1e-3
+
+# A sparse prior that leaves under this share of the rows spare has yet to find the support. It
+# can creep for a long time before it does, so the evidence must then be this many times steadier.
+PLATEAU, PLATEAU_CARE = 0.4, 8.0
 
 MOST_ITERATIONS = 100
 
@@ -79,6 +84,7 @@ def propagate(
     """
     problem, groups = subset.problem, subset.groups
     tolerance = SETTLED + SETTLED_PER_MEASUREMENT * problem.weight * problem.n_rows
+    is_spike = not mixture.variances[0]
     floor = max(floor, problem.noise or 0.0)
     noise = max(noise, floor)
     gamma = width = np.full(groups.count, mixture.variance)
@@ -90,7 +96,9 @@ def propagate(
         s, tilt, log_evidence = _tilt(mixture, state, wide)
         evidence.append(log_evidence)
         spare = wide.noise_slopes()[0]
-        settled = len(evidence) > 4 and bool(np.ptp(evidence[-3:]) < tolerance)
+        on_plateau = is_spike and spare < PLATEAU * problem.n_rows
+        wiggle = np.ptp(evidence[-3:]) * (PLATEAU_CARE if on_plateau else 1.0)
+        settled = len(evidence) > 4 and bool(wiggle < tolerance)
         if settled:
             break
         narrowest = NARROWEST * np.minimum(mixture.variance, 1.0 / np.maximum(s, dense.EPSILON))
@@ -110,7 +118,7 @@ def propagate(
         state,
         tilt.membership,
         min(evidence[-3:]),
-        state.noise * problem.n_rows / spare,
+        _surprise(state, wide, dense.inner(s, tilt.variance)),
         float(tilt.variance.sum()),
         mixture,
         settled,
@@ -128,3 +136,10 @@ def _tilt(mixture: ScaleMixture, state: Conditional, wide: Conditional) -> tuple
     cost += state.misfit / state.noise + 2.0 * dense.inner(state.mean, scores)
     cost += dense.inner(s, dense.row_energy(state.mean)) + float(np.log(left).sum())
     return s, tilt, tilt.log_evidence - weight * cost
+
+
+def _surprise(state: Conditional, wide: Conditional, freedom: float) -> float:
+    """Return the leave-one-out error, given the degrees of ``freedom`` that the mean really has."""
+    problem, removed, spare = state.problem, wide.shares()[0], wide.noise_slopes()[0]
+    error = max(state.misfit / spare, problem.noise or 0.0) * problem.n_rows / spare
+    return error * optimism(freedom - removed.sum(), problem.n_rows - dense.energy(removed)) ** 2

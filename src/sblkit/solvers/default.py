@@ -63,7 +63,9 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
 
     slab = yield from _propagate(everything, step, heavy_tailed=False)
     likely = slab.membership[1] > 0.5
-    start = condition(everything.keep(likely.nonzero()[0]), slab.state.gamma[likely], _noise(slab, step))
+    start = condition(
+        everything.keep(likely.nonzero()[0]), slab.state.gamma[likely], _noise(slab, step)
+    )
     second, still_doubted = yield from _search(start, tol)
     if objective(second.state) < objective(step.state) - 0.01:
         step, doubted = second, still_doubted
@@ -123,12 +125,13 @@ def _chosen(step: Step, everything: Subset, slab: Average, tail: Average) -> Ste
     is_heavy = tail.converged and tail.log_evidence > slab.log_evidence + MIXTURE_PRICE
     average = tail if is_heavy or not slab.converged else slab
     sparse = _shrunk(step)
-    if slab.converged:
+    bar = MIXTURE_PRICE - objective(step.state)
+    if slab.converged and slab.log_evidence > bar:
         # One support overlooks faint groups, and a learned slab sees too many; their mean is fair.
         probability = sparse.inclusion.copy()
         probability[everything.chosen] += slab.membership[1]
         sparse = sparse._replace(inclusion=probability / 2)
-    if not average.converged or average.log_evidence < MIXTURE_PRICE - objective(step.state):
+    if not average.converged or average.log_evidence < bar:
         return sparse
     state = condition(everything, average.state.gamma, _noise(average, step))
     error = _full_mean(state) - _full_mean(sparse.state)
@@ -168,4 +171,6 @@ def _shrunk(step: Step) -> Step:
         return step
     reach = state.gamma * groups.total(state.leave_out()[0]) / groups.sizes
     gamma = state.gamma * needed / (1.0 + reach * (1.0 - needed))
-    return step._replace(state=condition(state.subset, factor * gamma * (needed > 0.5), factor * state.noise))
+    return step._replace(
+        state=condition(state.subset, factor * gamma * (needed > 0.5), factor * state.noise)
+    )

@@ -113,7 +113,9 @@ def propagate(
         width = width * (groups.total(wanted_width) / (groups.sizes * width)) ** damping
         mixture = mixture.towards(tilt.learned, damping / DAMPING)
         factor = 0.0 if problem.noise else state.noise_slopes()[1] / spare
-        noise = max(noise * min(max(factor, 1.0 / NOISE_STEP), NOISE_STEP) ** (damping / DAMPING), floor)
+        noise = max(
+            noise * min(max(factor, 1.0 / NOISE_STEP), NOISE_STEP) ** (damping / DAMPING), floor
+        )
     return Average(
         state,
         tilt.membership,
@@ -125,7 +127,9 @@ def propagate(
     )
 
 
-def _tilt(mixture: ScaleMixture, state: Conditional, wide: Conditional) -> tuple[Array, Tilt, float]:
+def _tilt(
+    mixture: ScaleMixture, state: Conditional, wide: Conditional
+) -> tuple[Array, Tilt, float]:
     """Return the precision of each cavity, the posterior that it gives, and the log evidence."""
     weight, (removed, left) = state.problem.weight, wide.shares()
     s, scores = removed / (left * wide.column_gamma), state.scores()

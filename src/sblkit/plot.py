@@ -116,6 +116,12 @@ def _by_name(ax: Axes, result: Result, values: Array, known: Array, label: str) 
         name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…" for name in names
     ]
     ax.set_yticks(rows, names, parse_math=False, usetex=False)
+    # Columns in different units can differ too much in size to be read off one axis.
+    figures = [
+        f"{values[i]:.3g} ± {margin:.2g}"
+        for i, margin in zip(shown, result.margin[shown], strict=True)
+    ]
+    ax.secondary_yaxis("right").set_yticks(rows, figures, color="0.35", size="small")
     ax.set(xlabel=label, ylim=(max(len(shown), 1) - 0.5, -0.5))
     if len(result.support) > MOST_NAMES:
         ax.set_title(f"the {MOST_NAMES} clearest of {len(result.support)} terms")

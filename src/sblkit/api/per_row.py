@@ -91,8 +91,7 @@ def _rounds(dictionary: Dictionary, y: Array, options: Options) -> Iterator[_Rou
         problem, units = standardize(dictionary, y, variances, options.groups, options.intercept)
         step = solve(problem, units, quiet).step
         gamma, active = units.gamma_out(step.state), step.state.subset.indices()
-        pull = 0.0 if options.prior == "flat" else 1.0 / problem.weight
-        rows = RowNoise(data, FLOOR * power, pull, options.intercept)
+        rows = RowNoise(data, FLOOR * power, 1.0 / problem.weight, options.intercept)
         spread = dictionary.columns(active) * np.sqrt(gamma[active])
         variances, optimal = rows.refine(spread, variances, tol)
         yield _Round(step, units, optimal and step.converged)

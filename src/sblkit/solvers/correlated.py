@@ -17,6 +17,7 @@ from sblkit.inference.inclusion import FAINTEST, evidence_gain
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.autoregression import independent_share
+from sblkit.model.noise import NOISE_FLOOR
 from sblkit.model.problem import Problem
 from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio, unrivalled
 from sblkit.solvers.correlated_step import determined, stationarity, steps_from
@@ -44,6 +45,10 @@ LEAST_UNLIKE = 0.2
 
 # This error in the optimality conditions is small enough to judge a support by.
 ROUGH = 0.2
+
+# Variances that differ by this factor, with none between them, are of different kinds, unless
+# those above are spread over its square.
+WIDE_GAP = 10.0
 
 # A second search is made if it can undo at least this correlation.
 WORTH_UNDOING = 0.3
@@ -137,7 +142,7 @@ def _first_below(trials: Iterator[Point], point: Point, priced: bool, slack: flo
 
 
 def descend_priced(
-    prior: CorrelatedPrior, point: Point, tol: float
+    prior: CorrelatedPrior, point: Point, tol: float, trading: bool = True
 ) -> Generator[Point, None, Point]:
     """Yield points until the last, which is returned: no single trade improves its support."""
     scout, searched = Scout(prior.problem), None
@@ -145,7 +150,8 @@ def descend_priced(
         own, following = _derivatives(prior, point, NOTHING, True), None
         error, chosen = stationarity(point, own), point.state.subset.chosen
         # Far from the optimum, what the other variables gain in a step would hide a bad trade.
-        if error <= tol or (error <= ROUGH and not np.array_equal(chosen, searched)):
+        due = error <= tol or (error <= ROUGH and not np.array_equal(chosen, searched))
+        if trading and due:
             trades, searched = _trades(prior, point, own, scout, error <= tol), chosen
             following = _first_below(trades, point, True, -1.0)
         if following is None and error > tol:
@@ -176,6 +182,28 @@ def descend_flat(prior: CorrelatedPrior, point: Point, tol: float) -> Generator[
         point = following
 
 
+def _without_stragglers(prior: CorrelatedPrior, point: Point) -> Point:
+    """Drop the groups below a wide gap in the variances, unless the evidence for them is clear.
+
+    Chance gives a group a variance far below those of the real ones. In a signal that is only
+    compressible, such gaps are rare. So a gap costs its logarithm, in nats.
+    """
+    state = point.state
+    order = np.argsort(-state.gamma, kind="stable")
+    gaps = state.gamma[order[:-1]] / state.gamma[order[1:]]
+    best, least = point, _objective(point, True)
+    spread = state.gamma.max(initial=0.0) / state.gamma[order[:-1]]
+    for count in np.flatnonzero(gaps > np.maximum(WIDE_GAP, np.sqrt(spread))) + 1:
+        chosen, gamma = state.subset.chosen[order[:count]], state.gamma[order[:count]]
+        trial = prior.at(chosen, gamma, state.noise, point.correlation)
+        if state.problem.noise is None:
+            trial = prior.at(chosen, gamma, max(mackay_rule(trial.state)[1], NOISE_FLOOR), point.correlation)
+        level = _objective(trial, True) - math.log(gaps[count - 1])
+        if level < least:
+            best, least = trial, level
+    return best
+
+
 def correlated_search(
     prior: CorrelatedPrior, first: Point | None, tol: float, priced: bool
 ) -> Iterator[Point]:
@@ -189,7 +217,10 @@ def correlated_search(
             second = yield from descend_priced(prior, prior.searched(_search, correlation), ROUGH)
             first = min(first, second, key=lambda point: _objective(point, True))
     descend = descend_priced if priced else descend_flat
-    yield (yield from descend(prior, first._replace(converged=False), tol))
+    last = yield from descend(prior, first._replace(converged=False), tol)
+    if priced and (trimmed := _without_stragglers(prior, last)) is not last:
+        last = yield from descend_priced(prior, trimmed, tol, trading=False)
+    yield last
 
 
 def inclusion(prior: CorrelatedPrior, point: Point) -> Array:

@@ -202,6 +202,15 @@ def test_a_long_table_keeps_its_line_numbers(read):
         read(lines(HEADER, *body, "1,2,x,4"))
 
 
+def test_a_long_table_is_read_like_a_short_one(read):
+    long = pd.concat([FRAME] * 100).assign(day="10.03.2004", late=[None] * 1399 + [1.234])
+    text = csv(long, sep=";", decimal=",")
+    for ending in ("", "1;2;3;4;Total;\n"):
+        assert_clean(read(text + ending, exclude=["late"])[0], np.arange(1400) % 14)
+    assert read(text, drop=True)[0].A[:, -1].tolist() == [1.234]
+    assert read(text + "1.234;2;3;4;x;5\n", drop=True)[0].A[-1, 0] == 1234
+
+
 def test_too_much_text_is_refused(read, monkeypatch):
     monkeypatch.setattr(sources, "LARGEST_TEXT", 100)
     with pytest.raises(ValueError, match="above the limit"):

@@ -4,11 +4,12 @@ import csv
 import io
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from statistics import mode
 
 import numpy as np
 
-from sblkit.io.layout import Row
+from sblkit.io.layout import Layout, Row
 from sblkit.io.numbers import Spelling, is_number
 from sblkit.io.source import Dialect, Source
 from sblkit.io.table import Table, from_rows
@@ -30,26 +31,42 @@ def read_delimited(source: Source, dialect: Dialect, expected: Sequence[str]) ->
     file = str(source.path)
     lines = io.StringIO(_decode(source, dialect.encoding), newline=None).readlines()
     separator = dialect.separator or _find_separator(lines, dialect.decimal, file)
-
-    def shortcut(after: int, spelling: Spelling) -> Array | None:
-        return _plain_numbers(lines[after:], separator, spelling)
-
+    shortcut = partial(_regular_columns, lines, separator)
     return from_rows(_rows(lines, separator, file), file, dialect, separator, expected, shortcut)
 
 
-def _plain_numbers(lines: list[str], separator: str, spelling: Spelling) -> Array | None:
-    """Read lines of nothing but numbers, which NumPy does several times faster."""
+def _regular_columns(
+    lines: list[str], separator: str, after: int, layout: Layout, spelling: Spelling
+) -> list[Array] | None:
+    """Read the lines ``after`` one with NumPy, which is much faster but allows no irregularity."""
+    lines, has_commas = lines[after:], spelling.mark == ","
     while lines and lines[-1].isspace():
         lines.pop()
-    plain = spelling.for_python(lines) if lines and separator != spelling.mark else None
-    if plain is None:
+    if not lines or not (spelling.trust_points or (has_commas and separator != ",")):
         return None
+    numeric = set(layout.numeric)
     try:
-        values = np.loadtxt(plain, delimiter=separator.strip(" ") or None, comments=None, ndmin=2)
+        records = np.loadtxt(
+            map(_swap_marks, lines) if has_commas else lines,
+            [(str(j), float if j in numeric else object) for j in range(layout.width)],
+            delimiter=separator.strip(" ") or None,
+            comments=None,
+            quotechar='"',
+            ndmin=1,
+        )
     except ValueError:
         return None
-    # NumPy passes over empty lines, which would put later line numbers out.
-    return values if len(values) == len(lines) else None
+    # An empty line, or a line break within quotes, would put later line numbers out.
+    if len(records) != len(lines):
+        return None
+    columns = [records[str(j)] for j in range(layout.width)]
+    for j in set(range(layout.width)) - numeric if has_commas else ():
+        columns[j][:] = list(map(_swap_marks, columns[j]))
+    return columns
+
+
+def _swap_marks(text: str) -> str:
+    return text.replace(".", "\0").replace(",", ".").replace("\0", ",")
 
 
 def _decode(source: Source, encoding: str | None) -> str:

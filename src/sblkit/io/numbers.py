@@ -18,6 +18,8 @@ TRUTH = {"true": 1.0, "false": 0.0}
 
 # Typographic minus signs become the plain one, and currency signs and invisible marks go.
 _PLAIN = str.maketrans("\u2212\u2013\u2014\u2019", "---'", "$€£¥\u200b\u200e\u200f\ufeff")
+# A quick way to reject the commonest text, which is often different in every row.
+_DATE_OR_TIME = re.compile(r"[:/]|-\d\d-\d")
 _SPELLINGS = {
     mark: re.compile(
         rf"(?P<sign>[-+]?) ?(?P<whole>\d*|[1-9]\d{{0,2}}(?P<gap>[{other}' ])\d{{3}}"
@@ -112,19 +114,15 @@ class Spelling:
         trust_points = mark == "." or not (mark or suspect)
         return cls(mark, trust_points, MISSING.union(map(_plain, missing)))
 
-    def for_python(self, texts: Sequence[str]) -> Sequence[str] | None:
-        """Return ``texts`` with decimal points, or None if `float` could misread them."""
-        joined = "".join(texts)
-        if "_" in joined or ("." in joined and not self.trust_points):
-            return None
-        return [text.replace(",", ".") for text in texts] if self.mark == "," else texts
-
     def read(self, cells: Sequence[str]) -> tuple[Array, dict[int, str]]:
         """Return the values of ``cells``, and the text of those that are not clearly numbers.
 
         Those have the value NaN, and so do missing values.
         """
-        if (plain := self.for_python(cells)) is not None:
+        joined = "".join(cells)
+        # Python's own parser is fastest, but would accept 1_000, and 1.000 as one.
+        if "_" not in joined and (self.trust_points or "." not in joined):
+            plain = [cell.replace(",", ".") for cell in cells] if self.mark == "," else cells
             with suppress(ValueError):
                 return np.array([cell or "nan" for cell in plain], float), {}
         known = {cell: self._value(cell) for cell in set(cells)}
@@ -135,6 +133,8 @@ class Spelling:
     def _value(self, cell: str) -> complex | None:
         if _plain(cell) in self.missing:
             return math.nan
+        if _DATE_OR_TIME.search(cell):
+            return None
         values = readings(cell)
         if len(set(values.values())) == 1:
             return values.popitem()[1]

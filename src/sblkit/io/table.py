@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice, repeat
+from typing import Any
 
 import numpy as np
 
@@ -78,11 +79,11 @@ def from_rows(
     dialect: Dialect,
     separator: str,
     expected: Sequence[str],
-    shortcut: Callable[[int, Spelling], Array | None] | None = None,
+    shortcut: Callable[[int, Layout, Spelling], list[Array] | None] | None = None,
 ) -> Table:
     """Build a table from rows of text. ``expected`` names help to find the header.
 
-    ``shortcut`` returns all that follows a line as one matrix, or None unless it is plain numbers.
+    ``shortcut`` returns the columns below a line, as numbers or text, if they are quite regular.
     """
     filled = (row for row in rows if any(map(str.strip, row.cells)))
     sample = _first_rows(filled, dialect.header or 0)
@@ -92,27 +93,43 @@ def from_rows(
         warnings.warn(f"{file}: read percentages as fractions, so 12% is 0.12", stacklevel=1)
     spelling = Spelling.of(cells, dialect.decimal, separator, dialect.missing)
 
-    rest = shortcut(sample[-1].line, spelling) if shortcut else None
-    if rest is not None and rest.shape[1] != layout.width:
+    last = sample[-1].line
+    rest = shortcut(last, layout, spelling) if shortcut else None
+    if rest is not None and any(_has_summary(cells) for cells in rest if cells.dtype == object):
         rest = None
     data = _data_rows(chain(layout.data, filled if rest is None else ()), layout, separator, file)
+    blocks = _blocks(data, max(CHUNK_ROWS, CHUNK_CELLS // layout.width))
+    if rest is not None:
+        blocks = chain(blocks, [(range(last + 1, last + 1 + len(rest[0])), rest)])
+
     lines: list[int] = []
     pieces: list[list[Array]] = [[] for _ in range(layout.width)]
     texts: list[dict[int, str]] = [{} for _ in range(layout.width)]
-    while chunk := list(islice(data, max(CHUNK_ROWS, CHUNK_CELLS // layout.width))):
-        for j, column in enumerate(zip(*(row.cells for row in chunk), strict=True)):
-            values, odd = spelling.read(column)
+    for block_lines, block in blocks:
+        for j, column in enumerate(block):
+            is_read = isinstance(column, np.ndarray) and column.dtype == float
+            values, odd = (column, {}) if is_read else spelling.read(column)
             pieces[j].append(values)
             texts[j].update((len(lines) + i, text) for i, text in odd.items())
-        lines.extend(row.line for row in chunk)
-    if rest is not None:
-        lines.extend(range(sample[-1].line + 1, sample[-1].line + 1 + len(rest)))
-        pieces = [[*piece, values] for piece, values in zip(pieces, rest.T, strict=True)]
+        lines.extend(block_lines)
     if not lines:
         raise ValueError(f"{file} holds no rows of numbers")
-
     columns = _named_columns(layout.names or [], list(map(np.concatenate, pieces)), texts)
     return Table(file, columns, np.array(lines), layout.names is not None)
+
+
+def _blocks(rows: Iterator[Row], size: int) -> Iterator[tuple[Sequence[int], Iterable[Any]]]:
+    """Yield the lines and the columns of ``size`` rows at a time."""
+    while chunk := list(islice(rows, size)):
+        yield [row.line for row in chunk], zip(*(row.cells for row in chunk), strict=True)
+
+
+def _as_label(cell: str) -> str:
+    return cell.strip(" :").lower()
+
+
+def _has_summary(cells: Array) -> bool:
+    return not (TOTALS | AVERAGES).isdisjoint(map(_as_label, set(cells)))
 
 
 def _first_rows(rows: Iterator[Row], header_line: int) -> list[Row]:
@@ -149,7 +166,7 @@ def _data_rows(rows: Iterable[Row], layout: Layout, separator: str, file: str) -
             skipped.append(row)
             continue
         row = _padded(row, width, separator, file)
-        word = row.cells[label if is_plain else probe].strip(" :").lower()
+        word = _as_label(row.cells[label if is_plain else probe])
         if word in TOTALS:
             skipped.append(row)
         elif word in AVERAGES and not is_category:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
-import typer
 
 import sblkit
 from sblkit.cli import app
@@ -59,7 +58,7 @@ def test_links_lead_somewhere():
 
 def test_every_option_is_documented():
     manual = text_of(ROOT / "docs/command.md") + text_of(ROOT / "docs/files.md")
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in app.commands.items():
         for option in command.params:
             spellings = [*option.opts, *option.secondary_opts]
             if spellings[0].startswith("-"):

@@ -128,7 +128,7 @@ def test_names_cannot_steer_the_terminal(run, frame):
         ("fit A.npy nan.npy", r"y\[0\] is nan"),
         ("fit A.npy words.npy", "must hold numbers"),
         ("fit old.xls -t y", "save it as .xlsx"),
-        ("fit A.npy y.npy --solver fast", "solver must be one of"),
+        ("fit A.npy y.npy --solver em --prior sparse", "cannot use prior"),
         ("fit A.npy y.npy --noise-variance -1", "non-negative"),
         ("fit A.npy y.npy --noise-variance low", "a number or a file"),
         ("fit A.npy y.npy --encoding klingon", "not a known encoding"),
@@ -149,6 +149,16 @@ def test_bad_input_gets_one_line_and_writes_nothing(run, problem, frame, line, m
     _, out, err = run(line, 1)
     assert not out and re.fullmatch(f"error: .*{message}.*\n", err)
     assert before == {path: path.read_bytes() for path in Path().iterdir()}
+
+
+@pytest.mark.parametrize("line", ["fit", "fit a b --solver fast", "fit a --taget y", "fly"])
+def test_a_bad_command_line_gets_one_line(run, line):
+    assert re.fullmatch("error: .+\n", run(line, 2).err)
+
+
+def test_help_and_version(run):
+    assert "predict" in run("").out and "--separator" in run("fit -h").out
+    assert run("--version").out == f"sblkit {sbl.__version__}\n"
 
 
 def test_a_missing_package_names_its_extra(run, frame, monkeypatch):

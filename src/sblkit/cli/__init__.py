@@ -3,36 +3,19 @@
 import io
 import sys
 from collections.abc import Sequence
-from typing import Annotated
 
-import typer
+import click
 
 from sblkit import __version__
 from sblkit.cli import console, demo, doa, fit, predict, show
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+
+@click.group(
+    commands=[fit.fit, predict.predict, show.show, doa.doa, demo.demo],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (fit.fit, predict.predict, show.show, doa.doa, demo.demo):
-    app.command()(command)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"sblkit {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def app() -> None:
     """Sparse Bayesian learning: sparse solutions with error bars and nothing to tune."""
 
 
@@ -41,8 +24,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot show must not cost the user a finished fit.
         sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        app(arguments, prog_name="sblkit")
+        app.main(arguments or ["--help"], "sblkit", standalone_mode=False)
+    except click.ClickException as error:
+        console.say("error", error.format_message())
+        sys.exit(error.exit_code)
     except (ValueError, OSError, ImportError, MemoryError) as error:
         console.say("error", console.explain(error))
         sys.exit(1)
+    except click.Abort:
+        sys.exit(130)  # What shells report for Ctrl-C.
+    sys.exit(0)

@@ -1,10 +1,9 @@
 """``sblkit demo``: recover a simulated signal, whose truth is known."""
 
 import time
-from typing import Annotated
 
+import click
 import numpy as np
-import typer
 
 import sblkit
 from sblkit.cli import console
@@ -12,7 +11,9 @@ from sblkit.cli import console
 ROWS, COLUMNS, NON_ZEROS, NOISE_STD = 80, 400, 8, 0.25
 
 
-def demo(seed: Annotated[int, typer.Option(min=0, help="Seeds the simulation.")] = 0) -> None:
+@click.command()
+@click.option("--seed", type=click.IntRange(0), default=0, help="Seeds the simulation.")
+def demo(seed: int) -> None:
     """Recover a simulated sparse signal, and compare it with the truth."""
     rng = np.random.default_rng(seed)
     A, x = rng.standard_normal((ROWS, COLUMNS)), np.zeros(COLUMNS)

@@ -1,14 +1,15 @@
 """``sblkit doa``."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
+import click
 
 import sblkit
 from sblkit.api.text import counted
 from sblkit.cli import console, inputs, options, outputs
-from sblkit.cli.options import Format
 from sblkit.io import export, selection
 from sblkit.io.files import holds_arrays, read_table
 from sblkit.io.names import fold
@@ -18,49 +19,48 @@ from sblkit.io.source import Dialect, Source
 UNITS = {"": 1.0, "m": 1.0, "cm": 1e-2, "mm": 1e-3, "in": 0.0254}
 
 
+@click.command()
+@click.argument("recordings", nargs=-1, required=True)
+@click.option(
+    "--geometry", "-g", metavar="FILE", required=True, help="x, y and perhaps z, in metres."
+)
+@click.option("--sources", type=int, help="The number of sources. By default it is learned.")
+@click.option(
+    "--band", type=float, nargs=2, metavar="LOW HIGH", help="The frequencies to use, in Hz."
+)
+@click.option("--speed", default=343.0, help="The speed of sound, in m/s (343).")
+@click.option("--output", "-o", type=options.FILE, help="Write a .csv or .json.")
+@options.plot
+@options.printed()
+@options.table_dialect
 def doa(
-    recordings: Annotated[
-        list[str],
-        Argument(help="WAV files: one with every channel, or one a microphone, in order."),
-    ],
-    geometry: Annotated[
-        str,
-        Option(
-            "--geometry", "-g", metavar="FILE", help="x, y and perhaps z of each microphone, in m."
-        ),
-    ],
-    sources: Annotated[
-        int | None, Option(min=1, help="The number of sources. By default it is learned.")
-    ] = None,
-    band: Annotated[
-        tuple[float, float] | None,
-        Option(metavar="LOW HIGH", help="The frequencies to use, in Hz."),
-    ] = None,
-    speed: Annotated[float, Option(help="The speed of sound, in m/s.")] = 343.0,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write a .csv or .json.")
-    ] = None,
-    plot: options.Plot = None,
-    printed: options.Printed = Format.TABLE,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    header: options.Header = None,
+    recordings: Sequence[str],
+    geometry: str,
+    sources: int | None,
+    band: tuple[float, float] | None,
+    speed: float,
+    output: Path | None,
+    figure: Path | None,
+    form: str,
+    dialect: Dialect,
 ) -> None:
-    """Find the directions of the sounds in a microphone array's recording."""
+    """Find the directions of the sounds in a microphone array's recording.
+
+    RECORDINGS are WAV files: one with every channel, or one for each microphone. The geometry file
+    has a row for each channel, in the same order.
+    """
     from sblkit.io.audio import read_channels
 
     files, layout = [Source.parse(name) for name in recordings], Source.parse(geometry)
-    outputs.check([output] if output else [], (".csv", ".json"), plot, [*files, layout])
+    outputs.check([output] if output else [], (".csv", ".json"), figure, [*files, layout])
     with console.working("Locating"):
         signals, rate = read_channels(files)
-        dialect = options.dialect_of(separator, decimal, encoding, header, None)
         positions = _positions(layout, dialect, len(signals))
         found = sblkit.doa.from_audio(
             signals, rate, positions, speed=speed, band=band, n_sources=sources
         )
-        if plot is not None:
-            outputs.write_figure(plot, sblkit.plot.directions, found)
+        if figure is not None:
+            outputs.write_figure(figure, sblkit.plot.directions, found)
 
     columns = {"azimuth": found.angles.tolist(), "azimuth_std": found.angle_errors.tolist()}
     if found.elevations is not None:
@@ -68,14 +68,10 @@ def doa(
         columns["elevation_std"] = found.elevation_errors.tolist()
     columns["power"] = found.powers.tolist()
     overview = {"converged": bool(found.converged), "noise_variance": float(found.noise_variance)}
-    texts = {
-        Format.CSV: export.as_csv(columns),
-        Format.JSON: export.as_json(columns, "sources", overview),
-        Format.TABLE: found.summary() + "\n",
-    }
+    as_text = partial(export.as_text, columns=columns, key="sources", extra=overview)
     if output:
-        outputs.write_text(output, texts[Format(output.suffix[1:].lower())])
-    print(texts[printed], end="")
+        outputs.write_text(output, as_text)
+    print(found.summary() + "\n" if form == "table" else as_text(form), end="")
 
 
 def _positions(source: Source, dialect: Dialect, channels: int) -> Any:

@@ -28,9 +28,12 @@ def check(
             raise ValueError(f"cannot write {path}: it is one of the inputs")
 
 
-def write_text(path: Path, text: str) -> None:
-    """Write UTF-8, with the mark that Excel needs if a CSV has more than ASCII."""
-    marked = path.suffix.lower() == ".csv" and not text.isascii()
+def write_text(path: Path, as_text: Callable[[str], str]) -> None:
+    """Write ``as_text("csv")`` or ``as_text("json")``, as the name of the file asks."""
+    form = path.suffix[1:].lower()
+    text = as_text(form)
+    # Excel reads UTF-8 only behind a byte-order mark.
+    marked = form == "csv" and not text.isascii()
     with replacing(path) as file:
         file.write(text.encode("utf-8-sig" if marked else "utf-8", "backslashreplace"))
 

@@ -1,42 +1,40 @@
 """``sblkit predict``."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import numpy as np
-from typer import Argument, Option
 
 import sblkit
 from sblkit.api.result import Result
 from sblkit.api.text import counted
 from sblkit.cli import console, inputs, options, outputs
-from sblkit.cli.options import Format
 from sblkit.io import export, selection
 from sblkit.io.files import holds_arrays, read_table
 from sblkit.io.source import Dialect, Source
 from sblkit.linalg.dense import Array
 
 
+@click.command()
+@click.argument("file", metavar="RESULT", type=options.FILE)
+@click.argument("rows")
+@click.option(
+    "--output", "-o", type=options.FILE, help="Write a .csv or .json instead of printing."
+)
+@options.printed("csv")
+@click.option("--drop-missing", is_flag=True, help="Give incomplete rows empty predictions.")
+@options.missing
+@options.table_dialect
 def predict(
-    file: Annotated[Path, Argument(metavar="RESULT", help="A saved result.")],
-    rows: Annotated[str, Argument(help="New rows: a table, matched by name, or a matrix.")],
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="Write a .csv or .json instead of printing."),
-    ] = None,
-    printed: options.Printed = Format.CSV,
-    drop_missing: Annotated[
-        bool, Option("--drop-missing", help="Give rows with missing values empty predictions.")
-    ] = False,
-    missing: options.Missing = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    header: options.Header = None,
+    file: Path, rows: str, output: Path | None, form: str, drop_missing: bool, dialect: Dialect
 ) -> None:
-    """Predict the mean of new measurements, and a std that includes the noise."""
+    """Predict new measurements, with a std that includes the noise.
+
+    ROWS is a table, whose columns are matched by name, or a matrix.
+    """
     result, source = sblkit.load(file), Source.parse(rows)
-    dialect = options.dialect_of(separator, decimal, encoding, header, missing)
     outputs.check([output] if output else [], (".csv", ".json"), None, [source])
     with console.working("Predicting"):
         if holds_arrays(source):
@@ -49,21 +47,14 @@ def predict(
         mean, std = result.predict(A_new, return_std=True)
         columns = export.prediction_columns(mean, std, present)
 
-    form = Format(output.suffix[1:].lower()) if output else printed
-    if form is Format.TABLE:
-        cells = (
-            (str(i), *map(_short, row))
-            for i, row in enumerate(zip(*columns.values(), strict=True), 1)
-        )
-        console.print_table(["row", *columns], cells)
-        return
-    text = (
-        export.as_csv(columns) if form is Format.CSV else export.as_json(columns, "predictions", {})
-    )
+    as_text = partial(export.as_text, columns=columns, key="predictions", extra={})
     if output:
-        outputs.write_text(output, text)
+        outputs.write_text(output, as_text)
+    elif form == "table":
+        numbered = enumerate(zip(*columns.values(), strict=True), 1)
+        console.print_table(["row", *columns], ((str(i), *map(_short, row)) for i, row in numbered))
     else:
-        print(text, end="")
+        print(as_text(form), end="")
 
 
 def _short(value: Any) -> str:

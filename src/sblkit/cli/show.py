@@ -3,17 +3,16 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import numpy as np
-from typer import Argument
 
 import sblkit
 from sblkit.api import result as results
 from sblkit.api.result import Result
 from sblkit.api.text import counted
 from sblkit.cli import console, options, outputs
-from sblkit.cli.options import Format
 from sblkit.io import export
 from sblkit.io.source import Source
 
@@ -23,44 +22,42 @@ SUFFIXES = (".npz", ".csv", ".json")
 LONGEST_TABLE = 200
 
 
-def show(
-    file: Annotated[Path, Argument(help="A saved result.")],
-    output: options.Outputs = None,
-    plot: options.Plot = None,
-    printed: options.Printed = Format.TABLE,
-) -> None:
+@click.command()
+@click.argument("file", metavar="RESULT", type=options.FILE)
+@options.outputs
+@options.plot
+@options.printed()
+def show(file: Path, paths: Sequence[Path], figure: Path | None, form: str) -> None:
     """Print, export or plot a saved result."""
     result = sblkit.load(file)
-    outputs.check(output or (), SUFFIXES, plot, [Source(file)])
-    deliver(result, output or (), plot, printed)
+    outputs.check(paths, SUFFIXES, figure, [Source(file)])
+    deliver(result, paths, figure, form)
 
 
 def deliver(
-    result: Result, paths: Sequence[Path], figure: Path | None, printed: Format, title: str = ""
+    result: Result, paths: Sequence[Path], figure: Path | None, form: str, title: str = ""
 ) -> None:
     """Write the files that were asked for, and print the result."""
+
+    def as_text(form: str) -> str:
+        columns = export.coefficient_columns(result)
+        return export.as_text(form, columns, "coefficients", export.overview(result))
+
     with console.working("Writing"):
         for path in paths:
             if path.suffix.lower() == ".npz":
                 result.save(path)
             else:
-                outputs.write_text(path, _exported(result, Format(path.suffix[1:].lower())))
+                outputs.write_text(path, as_text)
         if figure is not None:
             outputs.write_figure(figure, sblkit.plot.coefficients, result)
-    if printed is not Format.TABLE:
-        print(_exported(result, printed), end="")
+    if form != "table":
+        print(as_text(form), end="")
         return
     if title:
         print(title, end="\n\n")
     _print_terms(result)
     _print_overview(result)
-
-
-def _exported(result: Result, form: Format) -> str:
-    columns = export.coefficient_columns(result)
-    if form is Format.CSV:
-        return export.as_csv(columns)
-    return export.as_json(columns, "coefficients", export.overview(result))
 
 
 def _print_terms(result: Result) -> None:

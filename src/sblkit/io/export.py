@@ -86,13 +86,15 @@ def overview(result: Result) -> dict[str, Any]:
     }
 
 
-def as_json(columns: Columns, key: str, extra: Mapping[str, Any]) -> str:
-    """Return an object with the ``extra`` values, and one record for each row under ``key``."""
+def as_text(form: str, columns: Columns, key: str, extra: Mapping[str, Any]) -> str:
+    """Return "csv", or "json" that has the ``extra`` values and the rows under ``key``."""
+    if form == "csv":
+        return _as_csv(columns)
     records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return json.dumps({**extra, key: records}, indent=1, allow_nan=False) + "\n"
 
 
-def as_csv(columns: Columns) -> str:
+def _as_csv(columns: Columns) -> str:
     """Return a table in which no spreadsheet will take a name for a formula."""
     text = io.StringIO()
     text.write(",".join(columns) + "\n")

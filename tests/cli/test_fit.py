@@ -123,7 +123,7 @@ def test_names_cannot_steer_the_terminal(run, frame):
         ("fit table.csv", "--target"),
         ("fit both.npz", r"holds A \(40 x 12\), y \(40\)"),
         ("fit A.npy --target y", "needs a table"),
-        ("fit table.csv table.csv:price", "A would include y"),
+        ("fit table.csv table.csv:price -x a", "A would include y"),
         ("fit A.npy short.npy", "is 40 x 12, but y .* has 12 rows.*--transpose-a"),
         ("fit A.npy nan.npy", r"y\[0\] is nan"),
         ("fit A.npy words.npy", "must hold numbers"),

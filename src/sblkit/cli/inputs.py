@@ -89,11 +89,11 @@ def from_pair(
 ) -> Data:
     """Take A and y from a file each."""
     first, second = sources
-    y_is_in_A = first.part is None and not (only or exclude or holds_arrays(first))
-    if first == second or (y_is_in_A and first.path.samefile(second.path)):
-        raise ValueError(f"A would include y, as both come from {first.path}; use --target")
     A, names = matrix(first, dialect, only, exclude)
     y = dense_array(second, dialect)
+    is_one_table = first.path.samefile(second.path) and not holds_arrays(first)
+    if first == second or (is_one_table and y.shape == (len(A),) and (y == A.T).all(1).any()):
+        raise ValueError(f"A would include y, as both come from {first.path}; use --target")
     if transposed[0]:
         A, names = A.T, None
     y = y.T if transposed[1] else y
@@ -103,9 +103,20 @@ def from_pair(
             f"A must be a matrix and y a vector or matrix, but {first} has shape {A.shape} and "
             f"{second} has shape {y.shape}"
         )
-    (m, n), vectors = A.shape, int(np.prod(y.shape[1:]))
+    m, n = A.shape
     if len(y) != m:
-        hint = "; pass --transpose-a if A is stored transposed" if len(y) == n else ""
-        hint = "; pass --transpose-y if its vectors are rows" if y.shape[1:] == (m,) else hint
+        hint = _hint(A.shape, y.shape, all(map(holds_arrays, sources)))
         raise ValueError(f"A ({first}) is {m} x {n}, but y ({second}) has {len(y)} rows{hint}")
-    return Data(A, y, names, f"Fitted {counted(vectors, 'vector')} to a {m} x {n} matrix.")
+    vectors = counted(int(np.prod(y.shape[1:])), "vector")
+    return Data(A, y, names, f"Fitted {vectors} to a {m} x {n} matrix.")
+
+
+def _hint(of_A: tuple[int, ...], of_y: tuple[int, ...], are_arrays: bool) -> str:
+    """Guess why A and y differ in their number of rows."""
+    if of_y[1:] == of_A[:1]:
+        return "; pass --transpose-y if its vectors are rows"
+    if of_y[0] == of_A[1]:
+        return "; pass --transpose-a if A is stored transposed"
+    if abs(of_y[0] - of_A[0]) == 1 and not are_arrays:
+        return "; if a header was taken for data, or the reverse, pass --header 1 or --header 0"
+    return ""

@@ -136,7 +136,7 @@ def _first_rows(rows: Iterator[Row], header_line: int) -> list[Row]:
     sample, size = [], 0
     for row in rows:
         sample.append(row)
-        size += len(row.cells) * (row.line > header_line)
+        size += sum(map(bool, row.cells)) * (row.line > header_line)
         if size >= SAMPLE_CELLS and len(sample) >= SAMPLE_ROWS:
             break
     return sample

@@ -130,3 +130,12 @@ def assert_is_optimal(result, A, y, groups=None, tolerance=1e-3):
     assert result.converged
     assert excess.max() < tolerance
     assert excess[result.gamma > 0].min(initial=0.0) > -tolerance
+
+
+def separate_problems(A, count, k=3, noise=0.01, seed=0):
+    """Return X and Y for ``count`` problems, each with its own k non-zeros of size 1 to 2."""
+    rng, is_complex = np.random.default_rng(seed), np.iscomplexobj(A)
+    values = draw(rng, (A.shape[1], count), is_complex)
+    present = rng.random(values.shape).argsort(0) < k
+    X = present * values / np.abs(values) * rng.uniform(1.0, 2.0, values.shape)
+    return X, A @ X + noise**0.5 * draw(rng, (len(A), count), is_complex)

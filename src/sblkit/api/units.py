@@ -139,9 +139,7 @@ class Design:
         coefficient = dictionary.scale * size
         for values in (size, coefficient.min(), coefficient.max()):
             if not 1 / LARGEST_SCALE < values < LARGEST_SCALE:
-                raise ValueError(
-                    "y, or its ratio to a column of A, is beyond 1e±140; rescale them"
-                )
+                raise ValueError("y, or its ratio to a column of A, is beyond 1e±140; rescale them")
 
         is_complex = "c" in (Y.dtype.kind, dictionary.dtype.kind)
         data, mixing = _condense(Y / (size * math.sqrt(Y.shape[1])), dictionary.dtype)

@@ -1,13 +1,20 @@
 """The one form in which solvers see every problem."""
 
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.model.dictionary import DenseDictionary, Dictionary
+from sblkit.model.dictionary import DenseDictionary, Dictionary, ScaledDictionary
 from sblkit.model.groups import Groups
+
+# A dictionary that is not stored is never gathered into more entries than this (0.5 GB).
+MOST_GATHERED = 2**26
+
+# The Cholesky factor of each living dictionary's Gram matrix, for problems that share it.
+_FACTORS: WeakKeyDictionary[Dictionary, Array | None] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -44,10 +51,12 @@ class Problem:
     def compress(self) -> "Problem":
         """Return the same problem on n rows if it is tall, so that later work is free of m."""
         m, n = self.dictionary.shape
-        if m < 1.5 * n:
+        if m < 1.5 * n or (m * n > MOST_GATHERED and not _is_stored(self.dictionary)):
             return self
         matrix = self.dictionary.columns(np.arange(n))
-        factor = dense.accurate_cholesky(dense.gram(matrix))
+        if self.dictionary not in _FACTORS:
+            _FACTORS[self.dictionary] = dense.accurate_cholesky(dense.gram(matrix))
+        factor = _FACTORS[self.dictionary]
         if factor is None:
             joint = dense.triangular_root(np.hstack([matrix, self.data]))
             root, data, rest = joint[:n, :n], joint[:n, n:], joint[n:, n:]
@@ -65,3 +74,10 @@ class Problem:
             data=data,
             outside=self.outside + dense.energy(rest),
         )
+
+
+def _is_stored(dictionary: Dictionary) -> bool:
+    # Whitening a dense dictionary gives a dense one, so only scaling can hide it.
+    if isinstance(dictionary, ScaledDictionary):
+        return _is_stored(dictionary.base)
+    return isinstance(dictionary, DenseDictionary)

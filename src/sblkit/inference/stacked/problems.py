@@ -1,0 +1,123 @@
+"""What a stack of problems is given, and what is sought for each."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+
+
+class Spectrum(NamedTuple):
+    """A dictionary ``A = basis @ rotated``, in the r = min(m, n) directions that it reaches.
+
+    Attributes
+    ----------
+    basis : ndarray of shape (m, r)
+    rotated : ndarray of shape (r, n)
+        Its rows are orthogonal.
+    power : ndarray of shape (r,)
+        Their squared norms.
+    gram : ndarray of shape (n, n)
+    coherence : float
+        The largest correlation of two columns.
+    """
+
+    basis: Array
+    rotated: Array
+    power: Array
+    gram: Array
+    coherence: float
+
+    @classmethod
+    def of(cls, matrix: Array) -> "Spectrum":
+        """Decompose a ``matrix`` whose columns have norm 1 or 0."""
+        basis, values, _ = np.linalg.svd(matrix, full_matrices=False)
+        rotated = dense.adjoint(basis) @ matrix
+        gram = dense.adjoint(rotated) @ rotated
+        return cls(basis, rotated, values**2, gram, float(np.abs(np.triu(gram, 1)).max()))
+
+
+@dataclass(frozen=True)
+class Problems:
+    """P problems. See `Problem` for ``weight`` and ``n_rows``, which they share.
+
+    Attributes
+    ----------
+    data : ndarray of shape (P, r)
+        In the basis of the spectrum.
+    outside : ndarray of shape (P,)
+        The energy of the data outside that basis.
+    floor : ndarray of shape (P,)
+        The noise variance if it is known, and otherwise the least that it may be.
+    """
+
+    spectrum: Spectrum
+    weight: float
+    n_rows: float
+    learns_noise: bool
+    data: Array
+    outside: Array
+    floor: Array
+
+    def __getitem__(self, rows: Array) -> "Problems":
+        return replace(
+            self, data=self.data[rows], outside=self.outside[rows], floor=self.floor[rows]
+        )
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are more columns than measurements."""
+        return len(self.spectrum.gram) > self.n_rows
+
+    def correlate(self, vectors: Array) -> Array:
+        """Return ``A^H v`` for each row v, as (P, n)."""
+        return (vectors.conj() @ self.spectrum.rotated).conj()
+
+    def residual(self, coefficients: Array) -> Array:
+        """Return ``data - A x`` for each row x, as (P, r)."""
+        return self.data - coefficients @ self.spectrum.rotated.T
+
+    def allowed_noise(self, wanted: Array) -> Array:
+        """Return the noise variances nearest to ``wanted`` that the problems allow."""
+        return np.maximum(wanted, self.floor) if self.learns_noise else self.floor.copy()
+
+
+class Supports(NamedTuple):
+    """Each problem's columns, variances and noise. A slot whose gamma is 0 is empty.
+
+    Attributes
+    ----------
+    chosen, gamma : ndarray of shape (P, K)
+    noise : ndarray of shape (P,)
+    """
+
+    chosen: Array
+    gamma: Array
+    noise: Array
+
+    def take(self, rows: Array) -> "Supports":
+        """Return a copy of some ``rows``."""
+        return Supports(*(field[rows] for field in self))
+
+    def put(self, rows: Array, other: "Supports") -> None:
+        """Overwrite some ``rows`` with supports that have no more slots than these."""
+        slots = other.gamma.shape[1]
+        self.gamma[rows] = 0.0
+        self.chosen[rows, :slots], self.gamma[rows, :slots], self.noise[rows] = other
+
+    def widened(self, slots: int) -> "Supports":
+        """Return the same supports with empty slots added, up to this many."""
+        more = (0, 0), (0, slots - self.gamma.shape[1])
+        return Supports(np.pad(self.chosen, more), np.pad(self.gamma, more), self.noise)
+
+    def packed(self) -> "Supports":
+        """Return the same supports with their empty slots last, and as few as possible."""
+        empty = self.gamma == 0
+        order = np.argsort(empty, 1, stable=True)[:, : (~empty).sum(1).max(initial=1)]
+        rows = np.arange(len(order))[:, None]
+        return Supports(self.chosen[rows, order], self.gamma[rows, order], self.noise.copy())

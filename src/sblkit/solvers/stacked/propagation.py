@@ -1,0 +1,179 @@
+"""Average over all supports for each problem of a stack, by expectation propagation.
+
+Unlike in `sblkit.solvers.propagation`, the columns of a problem share one site variance, which is
+vector approximate message passing. In the basis of the spectrum an iteration is then two products
+and no factorisation. The price is that it suits only some dictionaries: see `suits_propagation`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sblkit.inference.stacked.problems import Problems
+from sblkit.inference.stacked.stack import Stack
+from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
+from sblkit.model.mixture import CREDIT, VARIANCE_STEP
+from sblkit.solvers.default import DEEPEST_FALL
+from sblkit.solvers.propagation import NOISE_STEP
+
+# Sites take whole steps at first. Steps shorten by this factor, to this least length, so that an
+# oscillation dies down.
+SLOWDOWN, LEAST_DAMPING = 0.98, 0.3
+
+# A site is at most this many times as wide as its cavity.
+WIDEST = 1e3
+
+# A run ends when three values of the log evidence in a row agree to this many nats a measurement.
+# It is small because a hard problem lingers on a plateau before it finds its support.
+SETTLED = 4e-4
+
+MOST_ITERATIONS = 100
+
+# The noise starts at no more than this share of the data, and the heavy tail with these weights.
+FIRST_NOISE, TAIL_WEIGHTS = 0.1, (0.7, 0.24, 0.05, 0.01)
+
+# One site variance matches one for each column within these limits: on the correlation of two
+# columns, and on the standard deviations of the log precision of their cavities and of the log
+# power of A's directions. A square Gaussian matrix fails the last, and would lose 0.5 dB.
+MOST_COHERENCE, MOST_COLUMN_SPREAD, MOST_POWER_SPREAD = 0.85, 0.4, 1.0
+
+# The spreads are judged with this ratio of the noise to a site's variance.
+TYPICAL_NOISE = 0.01
+
+
+class Averages(NamedTuple):
+    """What `Average` holds, with a row for each problem.
+
+    Attributes
+    ----------
+    mean, gamma, probability : ndarray of shape (P, n)
+        ``probability`` is that of not coming from the first part of the mixture.
+    noise, log_evidence, surprise, spread, converged : ndarray of shape (P,)
+    """
+
+    mean: Array
+    gamma: Array
+    probability: Array
+    noise: Array
+    log_evidence: Array
+    surprise: Array
+    spread: Array
+    converged: Array
+
+
+def suits_propagation(problems: Problems) -> bool:
+    """Whether the columns are distinct, and the data see all columns and directions about alike."""
+    _, rotated, power, _, coherence = problems.spectrum
+    shares = dense.abs2(rotated) / (power + TYPICAL_NOISE)[:, None]
+    removed = np.maximum(shares.sum(0), dense.EPSILON)
+    return bool(
+        coherence <= MOST_COHERENCE
+        and np.log(removed / (1.0 - removed)).std() <= MOST_COLUMN_SPREAD
+        and np.log(power[: round(problems.n_rows)] + TYPICAL_NOISE).std() <= MOST_POWER_SPREAD
+    )
+
+
+def propagate(stack: Stack, heavy_tailed: bool) -> Averages:
+    """Learn a spike and slab, or a heavy-tailed mixture, for the problems of ``stack``."""
+    problems, unexplained = stack.problems, stack.misfit / stack.spare
+    count, n = len(problems), len(problems.spectrum.gram)
+    weights, variances = _first_mixtures(stack, unexplained, heavy_tailed)
+    floor = np.maximum(DEEPEST_FALL * unexplained, problems.floor)
+    centre = np.zeros((count, n), problems.data.dtype)
+    width, noise = (
+        (weights * variances).sum(1),
+        np.maximum(np.minimum(FIRST_NOISE, unexplained), floor),
+    )
+    found = Averages._make(
+        [centre.copy(), *np.zeros((2, count, n)), *np.ones((4, count)), np.zeros(count, bool)]
+    )
+    rows, evidence = np.arange(count), np.full((count, 3), np.nan)
+    for iteration in range(MOST_ITERATIONS):
+        s, scores, cost, spare, misfit = _cavities(problems, centre, width, noise)
+        q, left = dense.abs2(scores), 1.0 / (1.0 + variances * s[:, None])
+        gains = variances * left
+        membership, log_evidence = _membership(problems.weight, weights, gains, left, q)
+        gain = (gains[:, None, :] @ membership)[:, 0]
+        counts, shown = membership.sum(2), (membership @ q[:, :, None])[:, :, 0]
+        mean = gain * scores
+        # Within the parts and between them. The second is a difference, so it may round below 0.
+        between = (gains**2 * shown).sum(1) - dense.row_energy(mean)
+        spread = (gains * counts).sum(1) + np.maximum(between, 0.0)
+
+        evidence[:, iteration % 3] = log_evidence - problems.weight * cost
+        settled = np.ptp(evidence, 1) < SETTLED * problems.weight * problems.n_rows
+        done = settled | (iteration == MOST_ITERATIONS - 1)
+        if done.any():
+            ended, membership = rows[done], membership[done]
+            found.gamma[ended] = gain[done] / (left[done, None, :] @ membership)[:, 0]
+            found.mean[ended], found.probability[ended] = mean[done], 1.0 - membership[:, 0]
+            outcome = noise, evidence.min(1), noise * problems.n_rows / spare, spread, settled
+            for field, values in zip(found[3:], outcome, strict=True):
+                field[ended] = values[done]
+        if done.all():
+            break
+
+        damping = max(SLOWDOWN**iteration, LEAST_DAMPING)
+        precision = np.maximum(n / spread - s, s / WIDEST)[:, None]
+        centre += damping * (mean - centre + (s[:, None] * mean - scores) / precision)
+        width = ((1.0 - damping) * width**0.5 + damping * precision[:, 0] ** -0.5) ** 2
+        factor = misfit / (spare * noise) if problems.learns_noise else 0.0
+        noise = np.maximum(noise * np.clip(factor, 1.0 / NOISE_STEP, NOISE_STEP), floor)
+        change = left * shown / (s[:, None] * counts)
+        variances = variances * np.clip(change, 1.0 / VARIANCE_STEP, VARIANCE_STEP)
+        weights = (counts + CREDIT) / (counts + CREDIT).sum(1, keepdims=True)
+        if done.any():
+            problems, rows, evidence = problems[~done], rows[~done], evidence[~done]
+            centre, width, weights, variances, noise, floor = (
+                values[~done] for values in (centre, width, weights, variances, noise, floor)
+            )
+    return found._replace(noise=stack.problems.allowed_noise(found.noise))
+
+
+def _first_mixtures(stack: Stack, unexplained: Array, heavy_tailed: bool) -> tuple[Array, Array]:
+    """Return (P, c) weights and variances with the power of the supports, or the data's if more."""
+    n_rows, n = stack.problems.n_rows, len(stack.problems.spectrum.gram)
+    variance = np.maximum(n_rows, stack.gamma.sum(1))[:, None] / n
+    if heavy_tailed:
+        top = np.maximum(30.0 * variance[:, 0], stack.gamma.max(1))
+        bottom = 0.1 * np.maximum(unexplained, stack.problems.floor) * n_rows / n
+        variances = np.geomspace(bottom, top, len(TAIL_WEIGHTS)).T
+        weights = np.minimum(TAIL_WEIGHTS, variance / variances)
+        return weights / weights.sum(1, keepdims=True), variances
+    share = min(0.15, 0.4 * n_rows / n)
+    return np.tile([1.0 - share, share], (len(variance), 1)), variance * [0.0, 1.0 / share]
+
+
+def _cavities(problems: Problems, centre: Array, width: Array, noise: Array) -> tuple[Array, ...]:
+    """Return what the data and the other sites say of each coefficient: a precision and a score.
+
+    With them come the Gaussian model's cost, less the terms that the cavities count again, the
+    number of measurements that it leaves spare, and its misfit.
+    """
+    power, n = problems.spectrum.power, centre.shape[1]
+    variance, beyond = width[:, None] * power + noise[:, None], problems.n_rows - len(power)
+    white = problems.residual(centre) / variance
+    spare = np.maximum(beyond + noise * (1.0 / variance).sum(1), dense.EPSILON)
+    left = (n - len(power) + noise * (1.0 / variance).sum(1)) / n
+    s = (power / variance).sum(1) / (n * left)
+    scores = problems.correlate(white / left[:, None]) + s[:, None] * centre
+    cost = (np.log(variance) + dense.abs2(white) * variance).sum(1) + n * np.log(left)
+    cost += beyond * np.log(noise) + problems.outside / noise
+    overlap = np.einsum("pi,pi->p", scores.conj(), centre).real
+    cost += left * (width * dense.row_energy(scores) - s * dense.row_energy(centre) + 2 * overlap)
+    return s, scores, cost, spare, noise**2 * dense.row_energy(white) + problems.outside
+
+
+def _membership(
+    weight: float, weights: Array, gains: Array, left: Array, q: Array
+) -> tuple[Array, Array]:
+    """Return the (P, c, n) probability of each part, and the log evidence against all zeros."""
+    joint = (weight * gains)[:, :, None] * q[:, None, :]
+    joint += (np.log(weights) + weight * np.log(left))[:, :, None]
+    peak = joint.max(1)
+    joint -= peak[:, None, :]
+    np.exp(np.maximum(joint, -200.0, out=joint), out=joint)
+    total = joint.sum(1)
+    joint /= total[:, None, :]
+    return joint, (peak + np.log(total)).sum(1)

@@ -22,6 +22,9 @@ from sblkit.model import autoregression
 # The rounding error in the energy of a column's projection, as a share of its own.
 ROUNDING = 1e-13
 
+# Divided by a noise below this, what rounding leaves of the data in the basis would spoil the scores.
+FAINT_NOISE = 1e-8
+
 
 class TemporalSide(Conditional):
     """See `Conditional`. The problem's data hold the T vectors in order, or their two parts.
@@ -53,6 +56,8 @@ class TemporalSide(Conditional):
         self._modes, self.power = dense.adjoint(adjoint), singular**2
         seen = dense.correlate(self.basis, data)
         self._unseen = data - dense.matmul(self.basis, seen)
+        if noise < FAINT_NOISE:
+            self._unseen -= dense.matmul(self.basis, dense.correlate(self.basis, self._unseen))
 
         precisions = autoregression.precisions(correlation, times, self.power / noise)
         self.smoothed = precisions.solve(self._series(seen)) / noise

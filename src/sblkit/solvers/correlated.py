@@ -165,7 +165,7 @@ def descend_priced(
 
 def descend_flat(prior: CorrelatedPrior, point: Point, tol: float) -> Generator[Point, None, Point]:
     """Yield points until the last, which is returned: optimal to ``tol`` in every variable."""
-    scout, exact = Scout(prior.problem), False
+    scout, exact, rose = Scout(prior.problem), False, False
     while True:
         k = len(point.state.gamma)
         wider = prior.derivatives(point, scout.candidates(point.state, 1.0 + tol, exact))
@@ -174,12 +174,13 @@ def descend_flat(prior: CorrelatedPrior, point: Point, tol: float) -> Generator[
         exact = stationarity(point, wider) <= tol and not len(entrants)
         if exact and not scout.exact:
             continue
-        steps = steps_from(prior, point, wider, entrants, NOTHING)
+        # A step that overshoots by less than the rounding could go back and forth for ever.
+        steps = islice(steps_from(prior, point, wider, entrants, NOTHING), int(rose), None)
         following = None if exact else _first_below(steps, point, False, 1.0)
         if following is None:
             return point._replace(converged=exact)
         yield point
-        point = following
+        point, rose = following, following.cost >= point.cost
 
 
 def _without_stragglers(prior: CorrelatedPrior, point: Point) -> Point:

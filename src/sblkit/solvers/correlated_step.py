@@ -25,6 +25,9 @@ FIRM = 0.5
 # The noise has vanished when it accounts for less than this many of the measurements.
 VANISHED_NOISE = 1e-2
 
+# Below this many it stops falling, since the next steps would be decided by rounding.
+NEGLIGIBLE_NOISE = 1e-6
+
 # The Hessian is a better guide than the metric once the optimality conditions hold this well.
 NEAR = 0.25
 
@@ -38,7 +41,8 @@ def movable(point: Point, derivatives: Derivatives) -> Array:
     """Mark the variables that are active and not pressed against a bound."""
     state, (_, s, q, metric, _) = point.state, derivatives
     free = np.arange(len(s)) < len(state.gamma)
-    free[-2] = state.problem.noise is None and (state.noise > NOISE_FLOOR or q[-2] > s[-2])
+    can_fall = state.noise > NOISE_FLOOR and s[-2] > NEGLIGIBLE_NOISE
+    free[-2] = state.problem.noise is None and (can_fall or q[-2] > max(s[-2], NEGLIGIBLE_NOISE**2))
     outward = (q[-1] - s[-1]) * point.correlation > 0
     free[-1] = not (outward and abs(point.correlation) >= LARGEST_CORRELATION)
     free[-1] &= metric[-1, -1] > 0
@@ -76,6 +80,7 @@ def steps_from(
     gamma[leavers] = least[leavers] = 0.0
     fall = max(min(FALL, q[-2] / s[-2]), NOISE_FLOOR / state.noise)
     size = np.maximum(metric.diagonal(), dense.EPSILON * s * s)
+    size[-1] = max(size[-1], abs(descent[-1]))
     vanished = s[-2] < VANISHED_NOISE
     if vanished:
         # Rounding has taken its curvature, so the noise moves alone, by a fixed factor.
@@ -90,6 +95,7 @@ def steps_from(
         models.insert(0, (hessian(), 0.0))
     for matrix, damping in models:
         model = matrix * unit * unit[:, None]
+        model[-1, -1] += 1.0 - metric[-1, -1] * unit[-1] ** 2
         if vanished:
             model[-2], model[:, -2], model[-2, -2] = 0.0, 0.0, 1.0
         dense.diagonal(model)[:] += damping

@@ -1,0 +1,95 @@
+"""Learned correlations and per-row noise, beside plain fits and Zhang and Rao's algorithms."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.fft import idct
+from scipy.linalg import cholesky, toeplitz
+
+import sblkit as sbl
+from benchmarks.correlated_peers import bsbl, t_msbl
+from benchmarks.harness import Row, timed
+from benchmarks.problems import Simulated, error_db, gaussian, observe
+
+TRIALS = 10
+
+
+def correlated_problem(
+    correlation: str, m: int, n: int, k: int, length: int, snr: float, rho: float, seed: int
+) -> Simulated:
+    """Draw k AR(1) series: blocks of one vector, or rows of ``length`` vectors."""
+    rng = np.random.default_rng([seed, m, n, k])
+    x = np.zeros((n // length if correlation == "block" else n, length))
+    root = cholesky(toeplitz(rho ** np.arange(length)))
+    x[rng.choice(len(x), k, replace=False)] = gaussian(rng, (k, length)) @ root
+    return observe(rng, gaussian(rng, (m, n)) / m**0.5, x.ravel() if len(x) < n else x, snr)
+
+
+def _over(problems: list[Simulated], call: Callable[[Simulated], Any]) -> tuple[float, np.ndarray]:
+    """Return the time per problem, and each one's error in dB."""
+    seconds, means = timed(lambda: [call(problem) for problem in problems])
+    errors = [error_db(mean, problem.x) for mean, problem in zip(means, problems, strict=True)]
+    return seconds / len(problems), np.array(errors)
+
+
+def _simulated(kind: str, m: int, n: int, k: int, length: int, snr: float, rho: float) -> Row:
+    trials = TRIALS if m * n < 1e5 else 1
+    problems = [correlated_problem(kind, m, n, k, length, snr, rho, s) for s in range(trials)]
+    groups = length if kind == "block" else None
+    ours, learned = _over(problems, lambda p: sbl.fit(p.A, p.y, groups=groups, correlation=kind).mean)
+    plain = _over(problems, lambda p: sbl.fit(p.A, p.y, groups=groups).mean)[1]
+    theirs, peer = _over(
+        problems, lambda p: bsbl(p.A, p.y, length, p.noise) if groups else t_msbl(p.A, p.y, p.noise)
+    )
+    what = f"{k} blocks of {length}" if groups else f"{k} sources, {length} vectors"
+    return Row(
+        f"{kind}: {m} x {n}, {what}, {snr} dB, AR(1) at {rho}",
+        ours,
+        "BSBL-BO in NumPy" if groups else "T-MSBL in NumPy",
+        theirs,
+        f"{learned.mean():.1f} dB; {plain.mean():.1f} without correlation; peer {peer.mean():.1f}",
+    )
+
+
+def _ecg(path: Path) -> Row:
+    signal = (np.load(path)["adc"][: 20 * 250, 0] - 1024.0) / 200
+    rng, basis = np.random.default_rng(0), idct(np.eye(250), norm="ortho", axis=0)
+    sensing = rng.permuted(np.repeat(np.arange(125)[:, None] < 15, 250, 1), axis=0) * 1.0
+    A, windows = sensing @ basis, signal.reshape(20, 250)
+    problems = [Simulated(A, basis.T @ window, sensing @ window, 0.0) for window in windows]
+    ours, learned = _over(problems, lambda p: sbl.fit(A, p.y, groups=25, correlation="block").mean)
+    theirs, peer = _over(problems, lambda p: bsbl(A, p.y, 25, 1e-8 * p.y.var()))
+    errors = [10 * np.log10(np.mean(10 ** (each / 10))) for each in (learned, peer)]
+    quality = "mean NMSE {:.1f} dB; peer {:.1f}".format(*errors)
+    return Row("block: ECG, 125 x 250, groups=25, a window", ours, "BSBL-BO in NumPy", theirs, quality)
+
+
+def _per_row(m: int, n: int, k: int, vectors: int) -> Row:
+    A, x, _, level = correlated_problem("time", m, n, k, vectors, 10, 0.0, 0)
+    rng = np.random.default_rng(0)
+    noise = level * 10 ** rng.uniform(-1.5, 1.5, m)
+    y = A @ x + noise[:, None] ** 0.5 * gaussian(rng, (m, vectors))
+    seconds, result = timed(sbl.fit, A, y, noise_variance="per-row")
+    known, one = (error_db(sbl.fit(A, y, noise_variance=v).mean, x) for v in (noise, None))
+    return Row(
+        f"per-row noise over 3 decades: {m} x {n}, {k} sources, {vectors} vectors",
+        seconds,
+        quality=f"{error_db(result.mean, x):.1f} dB; {known:.1f} if known; {one:.1f} with one variance",
+    )
+
+
+def run(data: Path | None) -> Iterator[Row]:
+    if data is not None:
+        yield _ecg(data / "ecg" / "mitbih100_5min.npz")
+    for rho in 0.9, 0.0:
+        yield _simulated("block", 100, 200, 3, 20, 15, rho)
+        yield _simulated("block", 128, 512, 8, 8, 15, rho)
+        yield _simulated("time", 25, 125, 12, 4, 25, rho)
+        yield _simulated("time", 40, 200, 5, 100, 0, rho)
+    yield _simulated("block", 20, 40, 2, 4, 20, 0.9)
+    yield _simulated("block", 500, 2000, 10, 10, 20, 0.9)
+    yield _simulated("time", 300, 1500, 30, 500, 5, 0.9)
+    yield _per_row(64, 500, 5, 100)
+    yield _per_row(300, 3000, 20, 500)

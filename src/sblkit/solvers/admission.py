@@ -35,10 +35,10 @@ def entry_bar(gain: float) -> float:
     return theta if gain > 1.0 else 1.0 + math.sqrt(2.0 * gain)
 
 
-def unrivalled(affinity: Array) -> Array:
+def unrivalled(affinity: Array, rivalry: float = RIVALRY) -> Array:
     """Mark the items, given best first with their squared inner products, that lead their kind."""
     size = np.sqrt(affinity.diagonal())
-    rivals = affinity >= (RIVALRY * size)[:, None] * size
+    rivals = affinity >= (rivalry * size)[:, None] * size
     return rivals.argmax(1) == np.arange(len(size))
 
 
@@ -59,9 +59,9 @@ class Scout:
         Whether the last shortlist came from an exact s.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, length: int = SHORTEST, rivalry: float = RIVALRY) -> None:
         self._share = problem.groups.total(problem.dictionary.energy) / problem.n_rows
-        self._length = SHORTEST
+        self._length, self._rivalry = length, rivalry
         self.exact = False
 
     def shortlist(self, state: Conditional, bar: float, exact: bool = False) -> Curvature:
@@ -97,7 +97,7 @@ class Scout:
         positions = eligible.nonzero()[0]
         if len(positions) < 2:
             return positions
-        winners = positions[unrivalled(fisher[positions][:, positions])]
+        winners = positions[unrivalled(fisher[positions][:, positions], self._rivalry)]
         if len(positions) >= self._length > 4 * len(winners):
             self._length = min(2 * self._length, LONGEST)
         return winners

@@ -10,10 +10,13 @@ from sblkit.solvers.driver import Step
 from sblkit.solvers.newton_step import newton_step
 from sblkit.solvers.textbook import noise_error
 
+# A Newton step shares the signal fairly among similar columns, so it can take more of them at once.
+SHORTLIST, RIVALRY = 32, 0.85**2
+
 
 def newton(state: Conditional, tol: float) -> Iterator[Step]:
     """Descend until ``q / s`` is within ``tol`` of 1 where gamma > 0, and below that elsewhere."""
-    scout, exact = Scout(state.problem), False
+    scout, exact = Scout(state.problem, SHORTLIST, RIVALRY), False
     while True:
         active = len(state.gamma)
         curvature = scout.shortlist(state, 1.0 + tol, exact)

@@ -17,14 +17,25 @@ from sblkit.model.noise import NOISE_FLOOR
 from sblkit.solvers.textbook import apply_rule, convex_rule
 
 # Weights of (information, fisher), tried in turn until the matrix is positive definite.
-BLENDS = ((2.0, -1.0), (1.5, -0.45), (1.0, 0.01))
+BLENDS = ((2.0, -1.0), (1.8, -0.8), (1.5, -0.45), (1.0, 0.01))
+
+# With an error in q / s above this, the first two blends nearly always fail, and are skipped.
+FAR = 0.5
 
 # Added to the unit diagonal, so that columns that are exactly collinear can be factored.
 RIDGE = 1e-12
 
-# Rounds of pinning variables at their bounds, and lengths tried along the step.
-PASSES = 6
-LENGTHS = (1.0, 0.5, 0.2, 0.05, 0.01)
+# Levenberg's damping, per unit of error. It vanishes at the optimum, so convergence stays fast.
+CAUTION = 0.03
+
+# Rounds of pinning variables at their bounds, of which the first few may also release them.
+PASSES, RELEASES = 10, 4
+
+# Lengths tried along a step, and steps tried, each with ten times the damping of the last.
+LENGTHS, TRIES = (1.0, 0.4), 5
+
+# Noise that accounts for fewer measurements than this has vanished, and is lowered no further.
+VANISHED = 1e-5
 
 # The noise variance falls by at most this factor in a step, unless the residual asks for more.
 NOISE_FALL = 0.1
@@ -45,26 +56,28 @@ def newton_step(state: Conditional, curvature: Curvature, entrants: Array) -> Co
     lower, free = -value, value > 0
     free[entrants] = True
     if learning:
-        # The noise is one more variance, in units of its present value.
         noise_s, noise_q = state.noise_slopes()
+        # The noise is one more variance, in units of its present value.
         noise_q = max(noise_q, dense.EPSILON * noise_s)
-        fisher = _with_noise(fisher, s, noise_s, state.gamma)
-        information = _with_noise(information, q, noise_q, state.gamma)
+        least = noise_s / state.problem.n_rows
+        fisher = _with_noise(fisher, s, noise_s, state.gamma, least * noise_s)
+        information = _with_noise(information, q, noise_q, state.gamma, 0.01 * least * noise_q)
         s, q = np.append(s, noise_s), np.append(q, noise_q)
         lower[-1] = max(min(NOISE_FALL, noise_q / noise_s), NOISE_FLOOR / state.noise) - 1.0
-        free[-1] = lower[-1] < 0 or noise_q > noise_s
+        free[-1] = (lower[-1] < 0 and noise_s > VANISHED) or noise_q > noise_s
     unit = fisher.diagonal() ** -0.5
     balanced = unit * np.sqrt(s / np.maximum(q, dense.EPSILON * s))
-    move = solve_box(
-        information * balanced * balanced[:, None],
-        fisher * unit * unit[:, None],
-        (q - s) * unit,
-        lower / unit,
-        free,
-    )
+    information = information * balanced * balanced[:, None]
+    fisher, descent, bound = fisher * unit * unit[:, None], (q - s) * unit, lower / unit
     ceiling = state.cost + rounding(state)
-    if move is not None:
-        move = np.where(move <= lower / unit, lower, move * unit)
+    error = np.abs(np.maximum(descent, bound)[free]).max(initial=0.0)
+    ridge = RIDGE + CAUTION * min(error, 1.0)
+    for _ in range(TRIES):
+        move = solve_box(information, fisher, descent, bound, free, ridge)
+        ridge = max(10.0 * ridge, 1e-3)
+        if move is None:
+            continue
+        move = np.where(move <= bound, lower, move * unit)
         for length in LENGTHS:
             gamma = np.maximum(value[:count] + length * move[:count], 0.0)
             noise = state.noise * (1.0 + length * move[-1]) if learning else state.noise
@@ -74,41 +87,60 @@ def newton_step(state: Conditional, curvature: Curvature, entrants: Array) -> Co
     return _safe_step(state, curvature, entrants)
 
 
-def _with_noise(matrix: Array, slope: Array, noise_slope: float, gamma: Array) -> Array:
-    """Append the noise's row and column, which follow from ``C = A G A^H + noise I``."""
+def _with_noise(
+    matrix: Array, slope: Array, noise_slope: float, gamma: Array, least: float
+) -> Array:
+    """Append the noise's row and column, which follow from ``C = A G A^H + noise I``.
+
+    The corner is a difference that cancels when the noise is tiny, so it is kept above ``least``.
+    """
     k, count = len(gamma), len(slope)
-    edge = np.maximum(slope - dense.matvec(matrix[:, :k], gamma), 0.0)
+    edge = slope - dense.matvec(matrix[:, :k], gamma)
     full = np.empty((count + 1, count + 1))
     full[:count, :count], full[count, :count], full[:count, count] = matrix, edge, edge
-    full[count, count] = max(noise_slope - dense.inner(gamma, edge[:k]), 1e-10 * noise_slope)
+    full[count, count] = max(noise_slope - dense.inner(gamma, edge[:k]), least)
     return full
 
 
 def solve_box(
-    information: Array, fisher: Array, descent: Array, lower: Array, free: Array
+    information: Array,
+    fisher: Array,
+    descent: Array,
+    lower: Array,
+    free: Array,
+    ridge: float = RIDGE,
 ) -> Array | None:
-    """Minimise the quadratic model above ``lower``, by pinning the variables that cross it."""
-    for of_information, of_fisher in BLENDS:
+    """Minimise the quadratic model over the ``free`` variables, above ``lower``."""
+    pinned = free & (descent < lower)
+    for of_information, of_fisher in BLENDS[2 if ridge > FAR * CAUTION else 0 :]:
         hessian = of_information * information + of_fisher * fisher
-        dense.diagonal(hessian)[:] += RIDGE
-        move, index, pull = np.zeros(len(free)), free.nonzero()[0], descent
-        for _ in range(PASSES):
-            block = hessian if len(index) == len(free) else dense.submatrix(hessian, index)
-            factor = dense.cholesky(block)
-            if factor is None:
-                break
-            solution = dense.cholesky_solve(factor, pull[index])
-            crossed = solution < lower[index]
-            move[index] = np.maximum(solution, lower[index])
-            if not crossed.any():
-                return move
-            index = index[~crossed]
-            pinned = move.copy()
-            pinned[index] = 0.0
-            pull = descent - dense.matvec(hessian, pinned)
-        else:
+        dense.diagonal(hessian)[:] += ridge
+        move = _pivot(hessian, descent, lower, free, pinned)
+        if move is not None:
             return move
     return None
+
+
+def _pivot(
+    hessian: Array, descent: Array, lower: Array, free: Array, pinned: Array
+) -> Array | None:
+    """Pin the variables that cross their bounds and release those that pull away, in rounds."""
+    move = None
+    for turn in range(PASSES):
+        index = (free ^ pinned).nonzero()[0]
+        factor = dense.cholesky(dense.submatrix(hessian, index))
+        if factor is None:
+            break
+        target = np.where(pinned, lower, 0.0)
+        pull = descent - dense.matvec(hessian, target)
+        target[index] = dense.cholesky_solve(factor, pull[index])
+        move, changed = np.maximum(target, lower), target < lower
+        if turn < RELEASES:
+            changed |= pinned & (descent > dense.matvec(hessian, target))
+        if not changed.any():
+            break
+        pinned = pinned ^ changed
+    return move
 
 
 def _safe_step(state: Conditional, curvature: Curvature, entrants: Array) -> Conditional | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from sblkit.api import checks
-from sblkit.api.direct import _warm_start, conclude
+from sblkit.api.direct import warm_start, conclude
 from sblkit.api.operands import as_dictionary
 from sblkit.api.options import Iteration, Options
 from sblkit.api.result import Result
@@ -110,6 +110,6 @@ def _time(dictionary: Dictionary, y: Array, options: Options) -> tuple[Correlate
 def _first(prior: CorrelatedPrior, units: Units, init: Any) -> Point | None:
     if init is None:
         return None
-    state = start(prior.problem, SOLVERS["newton", "sparse"], "sparse", *_warm_start(init, units))
+    state = start(prior.problem, SOLVERS["newton", "sparse"], "sparse", *warm_start(init, units))
     correlation = (init.correlation if isinstance(init, Result) else None) or 0.0
     return prior.at(state.subset.chosen, state.gamma, state.noise, correlation)

@@ -39,7 +39,7 @@ def solver_name(options: Options) -> str:
 def solve(problem: Problem, units: Units, options: Options) -> Outcome[Step]:
     """Run the solver that ``options`` ask for on a standardised problem."""
     solver = SOLVERS[solver_name(options), options.prior]
-    state = start(problem, solver, options.prior, *_warm_start(options.init, units))
+    state = start(problem, solver, options.prior, *warm_start(options.init, units))
 
     def describe(iteration: int, step: Step) -> Iteration:
         cost = step.cost + units.cost_offset
@@ -71,7 +71,7 @@ def conclude(outcome: Outcome[Step], units: Units, options: Options) -> Result:
     )
 
 
-def _warm_start(init: Any, units: Units) -> tuple[Array | None, float | None]:
+def warm_start(init: Any, units: Units) -> tuple[Array | None, float | None]:
     if init is None:
         return None, None
     noise = None

@@ -18,29 +18,45 @@ class MeasurementSide(Conditional):
         super().__init__(subset, gamma, noise)
         problem, (m, k) = self.problem, subset.columns.shape
         self._deviation = np.sqrt(self.column_gamma)
-        spread = subset.columns * self._deviation
+        spread = self._spread = subset.columns * self._deviation
         C = dense.gram(spread.T).conj()
         dense.diagonal(C)[:] += noise
         factor = dense.accurate_cholesky(C)
+        self._inverse: Array | None = None
+        self._whitened: Array | None = None
         if factor is None:
             # At high SNR, forming C rounds the noise away. QR works on its square root instead.
             stack = np.vstack([dense.adjoint(spread), math.sqrt(noise) * np.eye(m)])
             basis, root = dense.orthonormalize(stack)
-            factor, self._reach = dense.adjoint(root), dense.adjoint(basis[:k])
-            self._whitener = dense.invert_lower(factor)
+            self._factor, self._whitened = dense.adjoint(root), dense.adjoint(basis[:k])
+            white = dense.matmul(self._whitener, problem.data)
+            standardized = dense.correlate(self._reach, white)
+            self.residual = noise * dense.correlate(self._whitener, white)
         else:
-            self._whitener = dense.invert_lower(factor)
-            self._reach = dense.lower_matmul(self._whitener, spread)
-        white = dense.matmul(self._whitener, problem.data)
-        self.mean = self._deviation[:, None] * dense.correlate(self._reach, white)
-        self.residual = noise * dense.correlate(self._whitener, white)
+            self._factor, solution = factor, dense.cholesky_solve(factor, problem.data)
+            standardized, self.residual = dense.correlate(spread, solution), noise * solution
+        self.mean = self._deviation[:, None] * standardized
         self.misfit = dense.energy(self.residual) + problem.outside
         self.cost = (
-            dense.log_determinant(factor)
-            + dense.energy(white)
+            dense.log_determinant(self._factor)
             + (problem.n_rows - m) * math.log(noise)
-            + problem.outside / noise
+            + dense.energy(standardized)
+            + self.misfit / noise
         )
+
+    @property
+    def _whitener(self) -> Array:
+        """``C^-1/2``, lower triangular."""
+        if self._inverse is None:
+            self._inverse = dense.invert_lower(self._factor)
+        return self._inverse
+
+    @property
+    def _reach(self) -> Array:
+        """The whitened columns, each times its prior standard deviation."""
+        if self._whitened is None:
+            self._whitened = dense.lower_matmul(self._whitener, self._spread)
+        return self._whitened
 
     def shares(self) -> tuple[Array, Array]:
         if self._shares is None:

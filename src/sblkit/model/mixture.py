@@ -54,6 +54,20 @@ class ScaleMixture:
     weights: Array
     variances: Array
 
+    @classmethod
+    def spike_and_slab(cls, variance: float, rows_per_column: float) -> "ScaleMixture":
+        """Return a start with nearly as many non-zeros as the rows could resolve."""
+        share = min(0.15, 0.4 * rows_per_column)
+        return cls(np.array([1.0 - share, share]), np.array([0.0, variance / share]))
+
+    @classmethod
+    def heavy_tailed(cls, variance: float, faint: float, largest: float) -> "ScaleMixture":
+        """Return a start with four parts, from below ``faint`` up to ``largest``."""
+        variances = np.geomspace(0.1 * faint, max(30.0 * variance, largest), 4)
+        # No part may hold more power than the whole, or the first iterations are wasted.
+        weights = np.minimum([0.7, 0.24, 0.05, 0.01], variance / variances)
+        return cls(weights / weights.sum(), variances)
+
     @property
     def variance(self) -> float:
         """The variance of a coefficient."""

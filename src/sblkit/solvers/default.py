@@ -1,19 +1,17 @@
 """The priors "sparse" and "auto": search for one support, and look further only if it is in doubt.
 
 1. A local search finds a support of low J. Usually that is the answer.
-2. If the support is in doubt, propagation with a spike and slab gives the search a second start.
-3. If doubt remains, "auto" also tries a heavy-tailed prior. It reports an average over supports
-   in place of one support when the evidence favours that, and the two answers differ.
+2. If the search may have gone astray, propagation with a spike and slab gives it a second start.
+3. If the signal may not be sparse, "auto" also tries a heavy-tailed prior. It reports an average
+   over supports in place of one support when the evidence favours that and the answers differ.
 """
 
 from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from sblkit.inference.condition import condition, condition_on
+from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional
-from sblkit.inference.exchange import exchanges
-from sblkit.inference.inclusion import Doubt, optimism
 from sblkit.inference.sketch import Sketch
 from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
@@ -21,20 +19,17 @@ from sblkit.linalg.dense import Array
 from sblkit.model.mixture import ScaleMixture
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.solvers.driver import Step
-from sblkit.solvers.moves import paired, worth
-from sblkit.solvers.priced import CROWDED, crowding, descend, objective, price_after
+from sblkit.solvers.moves import LEAST_GAIN, paired
+from sblkit.solvers.priced import descend, objective, price_after
 from sblkit.solvers.propagation import Average, propagate
-
-# A local search is unreliable once the support takes this share of the rows of a wide problem.
-HEAVY_LOAD = 0.17
-
-CERTAIN = 0.9
-
-# The residual leans towards the dictionary by this many standard deviations in 1% of sparse cases.
-BACKGROUND = 2.3
+from sblkit.solvers.review import Review
 
 # Propagation holds all columns and factors them at each iteration; these bound its memory and time.
 MOST_ENTRIES, MOST_MULTIPLICATIONS = 2**26, 2e10
+
+# Propagation starts with at most this share of the data's power as noise, and keeps the noise
+# above the second share of what the first support left unexplained.
+START_NOISE, DEEPEST_FALL = 0.1, 1e-6
 
 # The parameters of a mixture cost this many nats, and those of its heavy tail as many again.
 MIXTURE_PRICE = 2.5
@@ -42,135 +37,84 @@ MIXTURE_PRICE = 2.5
 # One support is reported unless it adds this share to the squared error that is expected anyway.
 TOLERATED_LOSS = 0.08
 
-# Propagation keeps the noise above this share of what the first support left unexplained.
-DEEPEST_FALL = 1e-6
-
 
 def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iterator[Step]:
     """Minimise J. With ``average``, go on to weigh the support against the others."""
     yield Step(state)
-    step, doubted = yield from _search(state, tol)
+    best = yield from _search(state, tol)
     m, n = state.problem.dictionary.shape
-    if not doubted or m * n > MOST_ENTRIES or m * n * min(m, n) > MOST_MULTIPLICATIONS:
-        yield _shrunk(step) if average else step
+    affordable = m * n <= MOST_ENTRIES and m * n * min(m, n) <= MOST_MULTIPLICATIONS
+    if not (affordable and (best.crowded or best.loaded or best.tangled)):
+        yield best.shrunk() if average else best.step
         return
+
     problem = state.problem.compress()
-    reachable = np.flatnonzero(problem.groups.total(problem.dictionary.energy))
-    everything = Subset(problem, reachable)
-    if not len(reachable) or step.state.misfit <= 0:
-        yield step
+    everything = Subset(problem, np.flatnonzero(problem.groups.total(problem.dictionary.energy)))
+    slab = yield from _propagate(everything, best.step.state, heavy_tailed=False)
+    likely = slab.state.gamma * (slab.membership[1] > 0.5)
+    second = yield from _search(condition(everything, likely, slab.noise), tol)
+    if objective(second.step.state) < objective(best.step.state) - LEAST_GAIN:
+        best = second
+    if not (average and (best.crowded or best.loaded)):
+        yield best.shrunk() if average else best.step
         return
 
-    slab = yield from _propagate(everything, step, heavy_tailed=False)
-    likely = slab.membership[1] > 0.5
-    start = condition(
-        everything.keep(likely.nonzero()[0]), slab.state.gamma[likely], _noise(slab, step)
-    )
-    second, still_doubted = yield from _search(start, tol)
-    if objective(second.state) < objective(step.state) - 0.01:
-        step, doubted = second, still_doubted
-    if average and doubted:
-        tail = yield from _propagate(everything, step, heavy_tailed=True)
-        yield _chosen(step, everything, slab, tail)
-    else:
-        yield _shrunk(step) if average else step
+    tail = None
+    if best.crowded:
+        tail = yield from _propagate(everything, best.step.state, heavy_tailed=True)
+    yield _weigh(best, slab, tail)
 
 
-def _search(state: Conditional, tol: float) -> Generator[Step, None, tuple[Step, bool]]:
-    """Return a local minimum of J, and whether there is reason to doubt it."""
+def _search(state: Conditional, tol: float) -> Generator[Step, None, Review]:
+    """Find a support that no single move improves, nor the entry of two nearly equal columns."""
     while True:
         step = yield from descend(state, tol)
         found, sketch = step.state, Sketch(step.state)
-        price = price_after(found, len(found.gamma))
-        pair = paired(found, sketch, price)
-        if pair is None or objective(pair) >= objective(found) - 0.01:
-            break
+        pair = paired(found, sketch, price_after(found, len(found.gamma)))
+        if pair is None or objective(pair) >= objective(found) - LEAST_GAIN:
+            return Review(step, sketch)
         state = pair
-    step = step._replace(inclusion=_doubt(found)[0].inclusion(exchanges(found)))
-    # A group that a similar one could replace is as doubtful as one that is barely needed.
-    value = worth(found) * (step.inclusion[found.subset.chosen] > CERTAIN)
-    problem, near = found.problem, crowding(value, price)
-    is_wide = problem.dictionary.shape[1] > problem.n_rows
-    heavy = is_wide and near > 0 and len(found.mean) > HEAVY_LOAD * problem.n_rows
-    return step, near > CROWDED or heavy or sketch.background() > BACKGROUND
 
 
 def _propagate(
-    everything: Subset, step: Step, heavy_tailed: bool
+    everything: Subset, found: Conditional, heavy_tailed: bool
 ) -> Generator[Step, None, Average]:
-    """Run propagation from a mixture with the power that ``step`` found, or the data's if more."""
-    state, n = step.state, everything.columns.shape[1]
-    unexplained = state.misfit / state.noise_slopes()[0]
-    variance = max(state.problem.n_rows, float(state.column_gamma.sum())) / n
+    """Run propagation from a prior with the power of the data, or of what was ``found`` if more."""
+    n, rows = everything.columns.shape[1], found.problem.n_rows
+    unexplained = max(found.misfit / found.noise_slopes()[0], NOISE_FLOOR)
+    variance = max(rows, float(found.column_gamma.sum())) / n
     if heavy_tailed:
-        weights = np.array([0.7, 0.24, 0.05, 0.01])
-        top = max(30.0 * variance, float(state.gamma.max(initial=0.0)))
-        variances = np.geomspace(0.1 * unexplained * state.problem.n_rows / n, top, 4)
-        weights[1:] = np.minimum(weights[1:], variance / variances[1:])
-        weights /= weights.sum()
+        largest = float(found.gamma.max(initial=0.0))
+        mixture = ScaleMixture.heavy_tailed(variance, unexplained * rows / n, largest)
     else:
-        share = min(0.15, 0.4 * state.problem.n_rows / n)
-        weights, variances = np.array([1.0 - share, share]), np.array([0.0, variance / share])
-    mixture = ScaleMixture(weights, variances)
-    floor = max(DEEPEST_FALL * unexplained, NOISE_FLOOR)
-    return (yield from propagate(everything, mixture, min(0.1, unexplained), floor, Step(state)))
+        mixture = ScaleMixture.spike_and_slab(variance, rows / n)
+    noise, floor = min(START_NOISE, unexplained), max(DEEPEST_FALL * unexplained, NOISE_FLOOR)
+    return (yield from propagate(everything, mixture, noise, floor, Step(found)))
 
 
-def _noise(average: Average, step: Step) -> float:
-    return step.state.problem.noise or average.state.noise
-
-
-def _chosen(step: Step, everything: Subset, slab: Average, tail: Average) -> Step:
-    """Return the sparse ``step`` or one of the averages, whichever the evidence calls for."""
-    is_heavy = tail.converged and tail.log_evidence > slab.log_evidence + MIXTURE_PRICE
-    average = tail if is_heavy or not slab.converged else slab
-    sparse = _shrunk(step)
-    bar = MIXTURE_PRICE - objective(step.state)
+def _weigh(best: Review, slab: Average, tail: Average | None) -> Step:
+    """Return the ``best`` support or one of the averages, whichever the evidence calls for."""
+    sparse, bar = best.shrunk(), MIXTURE_PRICE - objective(best.step.state)
+    average, probability = None, best.inclusion
     if slab.converged and slab.log_evidence > bar:
         # One support overlooks faint groups, and a learned slab sees too many; their mean is fair.
-        probability = sparse.inclusion.copy()
-        probability[everything.chosen] += slab.membership[1]
-        sparse = sparse._replace(inclusion=probability / 2)
-    if not average.converged or average.log_evidence < bar:
+        average, bar, probability = slab, slab.log_evidence, probability / 2
+        probability[slab.state.subset.chosen] += slab.membership[1] / 2
+    if tail is not None and tail.converged and tail.log_evidence > bar + MIXTURE_PRICE:
+        average = tail
+    if average is None:
         return sparse
-    state = condition(everything, average.state.gamma, _noise(average, step))
-    error = _full_mean(state) - _full_mean(sparse.state)
-    if not is_heavy and dense.energy(error) < TOLERATED_LOSS * average.spread:
-        return sparse._replace(inflation=_inflation(average, sparse.state))
-    support = np.sort(sparse.state.subset.chosen)
-    return Step(state, True, support, sparse.inclusion, _inflation(average, state))
+    state = condition(average.state.subset, average.state.gamma, average.noise)
+    loss = dense.energy(_full_mean(state) - _full_mean(sparse.state))
+    if average is slab and loss < TOLERATED_LOSS * slab.spread:
+        state = sparse.state
+    surprise = state.noise * state.problem.n_rows / state.noise_slopes()[0]
+    inflation = max(1.0, average.surprise / surprise)
+    converged = sparse.converged or state is not sparse.state
+    return Step(state, converged, sparse.state.subset.chosen, probability, inflation)
 
 
 def _full_mean(state: Conditional) -> Array:
     mean = np.zeros((state.problem.dictionary.shape[1], state.mean.shape[1]), state.mean.dtype)
     mean[state.subset.indices()] = state.mean
     return mean
-
-
-def _inflation(average: Average, state: Conditional) -> float:
-    """Return the factor by which one gamma understates the variance of a new measurement."""
-    surprise = state.noise * state.problem.n_rows / state.noise_slopes()[0]
-    return max(1.0, average.surprise / surprise)
-
-
-def _doubt(state: Conditional) -> tuple[Doubt, float]:
-    """Return the doubt about a support, and the `optimism` that choosing it has brought."""
-    doubt = Doubt(state)
-    if state.problem.noise is not None:
-        return doubt, 1.0
-    factor = optimism(doubt.hidden_freedom, state.noise_slopes()[0])
-    return Doubt(state, factor), factor
-
-
-def _shrunk(step: Step) -> Step:
-    """Scale each coefficient by the probability that it is needed, and drop the improbable."""
-    state, groups = step.state, step.state.subset.groups
-    doubt, factor = _doubt(state)
-    needed = doubt.needed
-    if needed.min(initial=1.0) > 0.999 and factor < 1.01:
-        return step
-    reach = state.gamma * groups.total(state.leave_out()[0]) / groups.sizes
-    gamma = state.gamma * needed / (1.0 + reach * (1.0 - needed))
-    return step._replace(
-        state=condition(state.subset, factor * gamma * (needed > 0.5), factor * state.noise)
-    )

@@ -22,15 +22,17 @@ from sblkit.model.mixture import ScaleMixture, Tilt
 
 T = TypeVar("T")
 
-# The share of the way that sites move in an iteration: at first, and after repeated overshoots.
+# The share of the way that the variances move in an iteration: at first, and after repeated overshoots.
 DAMPING, LEAST_DAMPING = 0.7, 0.05
+
+# A step that undoes this share of the last one is an overshoot, and cuts the damping by this factor.
 OVERSHOOT, SLOWDOWN = 0.4, 0.7
 
-# A doubtful coefficient asks for a site of infinite or negative variance. It gets at most this
+# A doubtful coefficient asks for an infinite or negative width. It gets at most this
 # multiple of the variance that would explain its mean; more makes coherent dictionaries diverge.
 WIDEST = 6.0
 
-# A site keeps this share of its measurement's variance, from which it can widen again in time.
+# A coefficient keeps this share of its cavity's variance, from which it can widen again in time.
 NARROWEST = 1e-4
 
 # The noise variance changes by at most this factor in an iteration.
@@ -62,7 +64,6 @@ class Average(NamedTuple):
         The variance of a measurement given all the others.
     spread : float
         The total posterior variance of the coefficients.
-    mixture : ScaleMixture
     converged : bool
     """
 
@@ -71,8 +72,12 @@ class Average(NamedTuple):
     log_evidence: float
     surprise: float
     spread: float
-    mixture: ScaleMixture
     converged: bool
+
+    @property
+    def noise(self) -> float:
+        """The noise variance: the known one, even if the iterations have not come down to it."""
+        return self.state.problem.noise or self.state.noise
 
 
 def propagate(
@@ -122,7 +127,6 @@ def propagate(
         min(evidence[-3:]),
         _surprise(state, wide, dense.inner(s, tilt.variance)),
         float(tilt.variance.sum()),
-        mixture,
         settled,
     )
 

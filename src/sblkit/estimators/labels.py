@@ -38,8 +38,11 @@ class LaplaceClassifier(ClassifierMixin, ABC):
 
     def _count_labels(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array]:
         """Return X, and the (m, classes) number of times that each row has each label."""
-        X, y = training_data(self, X, y)
-        if y.dtype.kind not in "biu":
+        if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu":
+            # Whole numbers are valid labels, and floats take the quick way through validation.
+            X = training_data(self, X, y.astype(float))[0]
+        else:
+            X, y = training_data(self, X, y)
             check_classification_targets(y)
         weights = row_weights(sample_weight, len(y))
         if weights is None:

@@ -15,8 +15,9 @@ from sblkit.inference.laplace import Laplace
 from sblkit.linalg.dense import Array
 from sblkit.model.features import DenseFeatures, Features
 from sblkit.model.prior import support_price
-from sblkit.solvers.classes import Classification, Settings, begin, climb, combine, contests
+from sblkit.solvers.classes import Classification, Settings, begin, combine, contests
 from sblkit.solvers.laplace_newton import LaplaceStep
+from sblkit.solvers.laplace_team import climb_with_teams
 from sblkit.solvers.moves import NOTHING
 
 # A batch holds this many entries, unless that is fewer than the first number of candidates. It
@@ -92,7 +93,7 @@ def find_vectors(data: LabelledRows, kernel: Kernel, settings: Settings) -> Vect
         columns = kernel(X, kernel.centres(data.X, data.index[offered]))
         features = DenseFeatures.standardizing(columns, share, settings.intercept)
         outcomes = [
-            climb(begin(features, pair, settings, *start), settings)
+            climb_with_teams(begin(features, pair, settings, *start), settings)
             for pair, start in zip(pairs, starts, strict=True)
         ]
         fits = [outcome.step.fit for outcome in outcomes]

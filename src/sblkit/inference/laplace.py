@@ -28,12 +28,14 @@ class Laplace(NamedTuple):
     ----------
     likelihood : Likelihood
     point : Point
-        The mode, to the tolerance that was asked for.
+        Near the mode.
     expansion : Expansion
     state : Conditional
         The posterior of the Gaussian problem. Its mean is nearer still to the mode.
     cost : float
         Minus the approximate log evidence, in nats.
+    gap : float
+        The nats by which ``point`` falls short of the mode.
     """
 
     likelihood: Likelihood
@@ -41,17 +43,24 @@ class Laplace(NamedTuple):
     expansion: Expansion
     state: Conditional
     cost: float
+    gap: float
+
+    def predict(self, state: Conditional) -> Point:
+        """Return the mode that the Gaussian problem expects for another of its states."""
+        columns = self.likelihood.columns(state.subset.indices())
+        return _mean_of(state, self.likelihood, self.expansion, columns)
 
     def moved_to(self, state: Conditional, tol: float) -> "Laplace":
-        """Return the approximation for the gamma of another ``state`` of the Gaussian problem."""
-        columns = self.likelihood.columns(state.subset.indices())
-        start = _mean_of(state, self.likelihood, self.expansion, columns)
-        return find_mode(self.likelihood, start, state.gamma, tol)
+        """Return the approximation for the gamma of another state of the Gaussian problem."""
+        return find_mode(self.likelihood, self.predict(state), state.gamma, tol)
 
 
 def approximate(likelihood: Likelihood, chosen: Array, gamma: Array, tol: float) -> Laplace:
     """Return the approximation for the variances ``gamma`` of the groups ``chosen``."""
-    columns, intercepts = likelihood.columns(likelihood.groups.members(chosen)), likelihood.base_rates()
+    columns, intercepts = (
+        likelihood.columns(likelihood.groups.members(chosen)),
+        likelihood.base_rates(),
+    )
     logits = np.tile(intercepts, (len(columns), 1))
     start = Point(chosen, columns, np.zeros(columns.shape[1]), intercepts, logits)
     return find_mode(likelihood, start, gamma, tol)
@@ -71,7 +80,9 @@ def find_mode(likelihood: Likelihood, point: Point, gamma: Array, tol: float) ->
         state = condition(expansion.subset, gamma, 1.0)
         target = _mean_of(state, likelihood, expansion, point.columns)
         slope = dense.inner(target.logits - point.logits, expansion.residual)
-        slope -= dense.inner(target.coefficients - point.coefficients, point.coefficients / variances)
+        slope -= dense.inner(
+            target.coefficients - point.coefficients, point.coefficients / variances
+        )
         if slope <= 2 * tol or not remaining:
             value -= min(slope / 2, tol)
             break
@@ -87,7 +98,7 @@ def find_mode(likelihood: Likelihood, point: Point, gamma: Array, tol: float) ->
     mean = target.coefficients
     log_determinant = state.cost - state.misfit - dense.inner(mean, mean / variances)
     cost = value + (log_determinant + expansion.log_determinant) / 2
-    return Laplace(likelihood, point, expansion, state, cost)
+    return Laplace(likelihood, point, expansion, state, cost, slope / 2)
 
 
 def _mean_of(

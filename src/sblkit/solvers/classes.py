@@ -20,8 +20,8 @@ from sblkit.solvers.driver import Outcome, drive
 from sblkit.solvers.laplace_newton import ROUGH_MODE, LaplaceStep, laplace_newton
 from sblkit.solvers.moves import NOTHING
 
-# The mode that is returned is within this many nats of the true one.
-EXACT_MODE = 1e-6
+# The last expansion is within this many nats of the mode, and its Newton step is nearer still.
+EXACT_MODE = 1e-4
 
 # Past this many columns, learning the variances of backgrounds again takes as long as all the
 # searches did, and they are too well determined to gain from it.
@@ -100,7 +100,8 @@ def combine(
             fit = outcomes[-1].step.fit
         kept = fit.state.subset.indices()
         column, owner = column[kept], owner[kept]
-    fit = fit.moved_to(fit.state, EXACT_MODE)
+    if fit.gap > EXACT_MODE:
+        fit = fit.moved_to(fit.state, EXACT_MODE)
     return Classification(
         LogitPosterior.of(fit, column, owner),
         -fit.cost,

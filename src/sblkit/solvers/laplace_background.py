@@ -45,7 +45,7 @@ class LinearSearch:
     def __init__(self, features: Features, contests: int, background: bool) -> None:
         self.features, (m, n) = features, features.shape
         limit = min(MOST_COLUMNS // contests, MOST_ENTRIES // max(m, n))
-        self.rank = min(m, n, limit) if background and n > 1 else 0
+        self.rank = min(m, n, limit) if background and np.count_nonzero(features.scale) > 1 else 0
 
     @property
     def is_complete(self) -> bool:

@@ -7,9 +7,11 @@ so a step is shortened when it loses real evidence, and the search ends if that 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional, Curvature
-from sblkit.inference.laplace import Laplace
+from sblkit.inference.laplace import Laplace, find_mode
 from sblkit.linalg import dense
 from sblkit.model.problem import Problem
 from sblkit.solvers.admission import Scout
@@ -25,6 +27,10 @@ SHORTLIST = 32
 # The fixed point is near the peak of the Laplace evidence, not on it. So a step may lose this many
 # nats; one that loses more is shortened by this factor, at most this many times.
 SLACK, SHORTEN, MOST_LENGTHS = 1.0, 0.3, 6
+
+# A step may double the largest logit and add this much. A rare class makes the Gaussian problem
+# overshoot by far more, to variances at which the approximation no longer means anything.
+REACH = 8.0
 
 # After this many steps without a new best evidence, the steps are circling or drifting from it.
 PATIENCE = 4
@@ -63,16 +69,20 @@ class WideScout(Scout):
 
 def advance(fit: Laplace, curvature: Curvature, target: Conditional) -> Laplace:
     """Move gamma towards ``target``, a state within ``curvature``, as far as the evidence allows."""
-    wider = curvature.subset
+    wider, logits = curvature.subset, fit.point.logits
     tol = min(ROUGH_MODE, gain_of(fit.state, target)) + dense.EPSILON * abs(fit.cost)
-    following = fit.moved_to(target, tol)
-    for shortenings in range(1, MOST_LENGTHS):
-        if following.cost < fit.cost + SLACK:
-            break
-        length = SHORTEN**shortenings
+    reach = REACH + 2 * np.abs(logits).max()
+    state, length, setbacks = target, 1.0, 0
+    while True:
+        start = fit.predict(state)
+        if np.abs(start.logits).max() <= reach or length < dense.EPSILON:
+            following = find_mode(fit.likelihood, start, state.gamma, tol)
+            setbacks += 1
+            if following.cost < fit.cost + SLACK or setbacks == MOST_LENGTHS:
+                return following
+        length *= SHORTEN
         gamma = (1 - length) * fit.state.full_gamma() + length * target.full_gamma()
-        following = fit.moved_to(condition(wider, gamma[wider.chosen], 1.0), tol)
-    return following
+        state = condition(wider, gamma[wider.chosen], 1.0)
 
 
 def laplace_newton(fit: Laplace, tol: float, admit: bool = True) -> Iterator[LaplaceStep]:

@@ -20,6 +20,9 @@ from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio, unriva
 from sblkit.solvers.laplace_newton import ROUGH_MODE, LaplaceStep, advance, laplace_newton
 from sblkit.solvers.laplace_step import bounded_step
 
+# See `price`: the waiver is whole up to this many columns, and fades beyond.
+FEW_COLUMNS = 4
+
 # Columns are tried when they promise this share of the price: those still missing hide them.
 DISCOUNT = 0.5
 
@@ -42,10 +45,10 @@ SINGLE_REMOVALS = 3
 def price(k: int, n: int) -> float:
     """Return the price of k of n columns, in nats.
 
-    The first column pays only to be named. A few labels hold so little evidence that they could
-    not otherwise pay even for the only column there is.
+    Among very few columns the first pays only to be named. A handful of labels hold so little
+    evidence that they could not otherwise pay even for the only column there is.
     """
-    return support_price(k, n) - min(k, 1)
+    return support_price(k, n) - min(k, 1, FEW_COLUMNS / n)
 
 
 def objective(fit: Laplace, n: int) -> float:

@@ -91,6 +91,7 @@ def from_audio(
     bins = analyse(signals, peak, length, first, stop)
 
     points, covariance = np.zeros((0, geometry.dim)), np.zeros((geometry.dim, 0) * 2)
+    gamma = np.zeros(0)
     used, converged = wideband.informative(bins, bool(count)), True
     if count and not len(used):
         raise ValueError(f"signals are silent in the band, so they hold no {count} sources")
@@ -99,7 +100,8 @@ def from_audio(
         selected = Bins(*(field[used] for field in bins))
         scene = wideband.arrivals(waves, selected, count or 0, (noise_variance or 0.0) / peak**2)
         chosen, converged = wideband.sources(scene, count), scene.converged
-        points, covariance = scene.points[chosen], scene.covariance()[:, chosen][..., chosen]
+        points, covariance = scene.points[chosen], wideband.source_covariance(scene, chosen)
+        gamma = scene.gamma[chosen] / scene.gamma.max(initial=0.0)
         warn_of(None if converged else "the off-grid refinement was still moving")
 
     frequencies = np.arange(first, stop) * rate / length
@@ -107,7 +109,7 @@ def from_audio(
         Waves(geometry.positions, geometry.domain(), frequencies / speed),
         wideband.root(bins.plain),
     )
-    powers, noise = _share_out(waves, points, data)
+    powers, noise = _share_out(waves, points, gamma, data)
     noise = noise * peak**2 if noise_variance is None else np.full(len(noise), noise_variance)
     # A bin is 2 / length of the range up to half the rate.
     per_bin = 2 / length * peak**2
@@ -157,13 +159,13 @@ def _bin_range(band: Any, rate: float, crossing: float, length: int) -> tuple[in
     return first, min(max(round(high * length / rate), first), last) + 1
 
 
-def _share_out(waves: Waves, points: Array, data: Array) -> tuple[Array, Array]:
+def _share_out(waves: Waves, points: Array, gamma: Array, data: Array) -> tuple[Array, Array]:
     """Return the power of each source, summed over the bins, and the noise of each bin."""
     count, m, _ = data.shape
     state = SharedConditional(
         Bands(data, 1.0, m, 0.0),
         waves.phasors(points),
-        np.ones(len(points)),
+        gamma,
         np.full(count, SHARING_NOISE),
     )
     total = stacks.energy(data) / m

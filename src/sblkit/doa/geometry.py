@@ -149,11 +149,14 @@ class Geometry:
             units = np.column_stack([*around, np.full(len(grid), math.sin(tilt))])
             points = dense.matmul(units, self.axes.T)
         bands, m, _ = data.shape
+        # Single precision is ample for a picture, and its sines are many times faster.
+        peak = float(np.abs(data).max()) or 1.0
+        data = (data.conj() / peak).astype(np.complex64)
         beams = (
-            stacks.row_energy(stacks.correlate(waves.phasors(points[part]), data)).sum(0)
+            stacks.row_energy(stacks.matmul(waves.phasors(points[part], np.float32).mT, data))
             for part in dense.chunks(len(points), bands * m)
         )
-        return grid, np.concatenate(list(beams)) / m**2
+        return grid, np.concatenate([beam.sum(0, float) for beam in beams]) * (peak / m) ** 2
 
     def directions(
         self,

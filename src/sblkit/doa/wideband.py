@@ -37,13 +37,25 @@ MOST_ARRIVALS = 8
 # The grid's columns are held in memory, and may have this many entries (1 GB).
 LARGEST_DICTIONARY = 2**27
 
-# A wave is a source if this share of it is independent of the stronger sources. Less will do, by
-# up to `LENIENCE`, as its power nears the strongest's: talkers' echoes leak into each other.
-INDEPENDENT, LENIENCE = 0.88, 0.25
+# A wave is a source if the share of it that follows the stronger sources is below `CHANCE`, plus
+# `LEAKAGE` times its gamma over the largest. A weak echo is mixed with much reverberation, and so
+# looks nearly independent; two talkers' reverberation leaks into each other's beams.
+CHANCE, LEAKAGE = 0.02, 0.35
+
+# In a bin where a source is silent, it has no echo: this is the most by which one exceeds it.
+LOUDEST_ECHO = 1.0
+
+# A wave is misfit, not a source, if its gamma is below `FAINTEST` times the largest, or below
+# `BLUR_STRENGTH` times that of a wave within `BLUR` beamwidths.
+FAINTEST, BLUR_STRENGTH, BLUR = 2e-3, 0.1, 0.5
+
+# Echoes too weak to fit pull a source the same way in all bins. In simulated rooms, the variance
+# of its direction grew by this many times the share of gamma that went to the fitted ones.
+ECHO_BIAS = 15.0
 
 
 def coherence(bins: Bins) -> tuple[Array, Array]:
-    """Return the covariances of the onsets with equal channels, and the rms of what is not noise."""
+    """Return the onsets' covariances with equal channels, and the mean square off the diagonal."""
     m = bins.onsets.shape[1]
     size = np.sqrt(bins.onsets.diagonal(0, 1, 2).real)
     size = np.where(size > 0, size, np.inf)
@@ -124,18 +136,26 @@ def sources(scene: Scene, count: int | None) -> Array:
 
     An echo is a delayed copy, so in every bin its amplitude follows from that of its source.
     """
-    amplitudes = scene.state.mean
-    power = stacks.row_energy(amplitudes).sum(0) + np.finfo(float).tiny
+    amplitudes, strength = scene.state.mean, scene.gamma / scene.gamma.max(initial=0.0)
+    power, near = stacks.row_energy(amplitudes).sum(0), scene.waves.offsets(scene.points)[1] < BLUR
+    faint = strength < np.maximum(FAINTEST, BLUR_STRENGTH * (near * strength).max(1, initial=0.0))
     chosen: list[int] = []
     while len(chosen) < (len(scene) if count is None else count):
         own = stacks.row_energy(amplitudes).sum(0)
         if count is None:
-            own *= own > power * (INDEPENDENT - LENIENCE * power / power.max())
-            if not own.any():
-                break
+            own *= ~faint & (own > power * (1.0 - CHANCE - LEAKAGE * strength))
         own[chosen] = -1.0
+        if count is None and own.max() <= 0:
+            break
         chosen.append(int(own.argmax()))
         source = amplitudes[:, chosen[-1:]]
-        source = source / np.sqrt(stacks.row_energy(source) + np.finfo(float).tiny)[..., None]
-        amplitudes = amplitudes - amplitudes @ stacks.adjoint(source) @ source
+        gains = amplitudes @ stacks.adjoint(source)
+        bound = np.maximum(stacks.row_energy(source)[..., None], np.abs(gains) / LOUDEST_ECHO)
+        amplitudes = amplitudes - gains / np.where(bound > 0, bound, 1.0) * source
     return np.array(chosen, int)
+
+
+def source_covariance(scene: Scene, chosen: Array) -> Array:
+    """Return the covariance (dim, k, dim, k) of the directions of the ``chosen`` waves."""
+    echoes = 1.0 - scene.gamma[chosen].sum() / scene.gamma.sum() if len(scene) else 0.0
+    return scene.covariance()[:, chosen][..., chosen] * (1.0 + ECHO_BIAS * echoes)

@@ -142,3 +142,17 @@ class SharedConditional:
         rows = self.bands.n_rows
         rise = np.minimum(1.0 + held / rows, (self.bands.most_noise / self.noise)[:, None])
         return rows * (np.log(rise) - 1.0) + (rows + held) / rise + np.log(self.left)
+
+    def entry_gain(self, s: Array, q: Array, gamma: float) -> float:
+        """Return the fall in cost when orthogonal columns, with s and q (B, c), get ``gamma``."""
+        spare, misfit = self.spare(), self.misfit / self.noise
+        reach, theta = gamma * s, q / np.where(s > 0, s, np.inf)
+
+        def cost(noise: Array) -> Array:
+            left = misfit - (theta * reach / (reach + noise[:, None])).sum(1)
+            return spare * np.log(noise) + np.log1p(reach / noise[:, None]).sum(1) + left / noise
+
+        # The noise may stay, or fall to what least squares would leave, whichever is better.
+        unexplained = np.maximum(misfit - theta.sum(1), SPANNED * misfit)
+        lower = self.bands.bounded(self.noise * unexplained / np.maximum(spare - s.shape[1], 1.0))
+        return float((misfit - np.minimum(cost(np.ones(len(s))), cost(lower / self.noise))).sum())

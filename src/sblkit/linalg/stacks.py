@@ -40,14 +40,16 @@ def orthonormalize(a: Array) -> tuple[Array, Array]:
 
 def row_products(a: Array, b: Array) -> Array:
     """Return the real part of the inner product of each row of ``a`` with that of ``b``."""
-    products = np.einsum("...j,...j->...", a.real, b.real)
     if a.dtype.kind == "c":
-        products += np.einsum("...j,...j->...", a.imag, b.imag)
-    return products
+        a, b = (np.ascontiguousarray(part).view(part.real.dtype) for part in (a, b))
+    return np.einsum("...j,...j->...", a, b)
 
 
 def row_energy(a: Array) -> Array:
     """Return the squared norm of each row."""
+    if a.shape[-1] == 1:
+        return dense.abs2(a[..., 0])
+    a = np.ascontiguousarray(a)
     return row_products(a, a)
 
 

@@ -66,6 +66,10 @@ class Scene:
         noise = self.state.noise if noise is None else noise
         return Scene(self.waves, self.bands, self.waves.domain.confine(points), gamma, noise)
 
+    def joined(self, points: Array, gamma: Array) -> "Scene":
+        """Return these waves and some more."""
+        return self.moved(np.vstack([self.points, points]), np.append(self.gamma, gamma))
+
     @cached_property
     def derivatives(self) -> "Derivatives":
         """The gradient and curvature of the cost."""
@@ -146,7 +150,9 @@ def _projector(barred: Array) -> Array | None:
 
 def refine(scene: Scene, tolerance: float = TOLERANCE, most_steps: int = MOST_STEPS) -> Scene:
     """Descend until a step promises less than ``tolerance`` nats."""
-    (k, dim), weight = scene.points.shape, scene.bands.weight
+    k, dim = scene.points.shape
+    # Each band has a noise variance to settle, so the promises of many add up to more.
+    enough = tolerance * len(scene.bands.data) ** 0.5 / scene.bands.weight
     reach = np.concatenate([[math.inf], REACH / scene.waves.aperture]).repeat(k)
     for _ in range(most_steps):
         state, pull = scene.state, -scene.derivatives.gradient
@@ -158,7 +164,7 @@ def refine(scene: Scene, tolerance: float = TOLERANCE, most_steps: int = MOST_ST
         promise = dense.inner(step[k:], pull[k:]) + dense.inner(growth, pull[:k])
         promise = abs(promise) + dense.inner(state.spare(), change**2)
         rounding = 64 * dense.EPSILON * scene.bands.n_rows * float((state.noise**-0.5).sum())
-        if promise / 2 < tolerance / weight + rounding:
+        if promise / 2 < enough + rounding:
             scene.converged = True
             break
         for length in LENGTHS:

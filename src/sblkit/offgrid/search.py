@@ -10,29 +10,20 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from sblkit.inference.shared import Bands
-from sblkit.linalg import dense, stacks
-from sblkit.linalg.dense import Array
+from sblkit.linalg import stacks
+from sblkit.offgrid.moves import PROMISING, best_candidate, guesses, reductions
 from sblkit.offgrid.refine import Scene, refine, reweigh
 from sblkit.offgrid.seeds import Grid
 from sblkit.offgrid.waves import Waves
-from sblkit.solvers.admission import entry_gain, ratio
 
 # A wave costs the log of the number of beamwidths that it could lie in, plus this many nats, plus
 # one for each coordinate. Noise alone then yields a wave in about one search in a hundred.
 MARGIN = 2.5
 
-# A move is tried if it shows this share of its price before the other waves have adjusted.
-PROMISING = 0.6
-
-# Guesses closer than this many beamwidths stand for one wave, until the data ask for two.
-SAME = 0.45
-
-# Two waves are tried as one if they are within this many beamwidths of each other, and their
-# separation is worth less than this many prices in the Gaussian approximation.
-NEAR, DOUBTFUL = 1.5, 8.0
-
 # Moves are compared after a refinement to within this many nats, in at most this many steps.
+# A glance is enough to tell a crowd of waves from a fit to noise.
 ROUGH = 0.05, 20
+GLANCE = 1.0, 4
 
 # Waves can mask each other only when there are few vectors and, for a number of them that can be
 # found, few rows. Up to this share of the rows is then tried, as if the noise were `QUIET` times
@@ -76,9 +67,9 @@ class Search:
             starts.append(scene)
         scene = self._unmasked(min(map(self._grown, starts), key=self._objective))
         while count is not None and len(scene) < count:
-            scene = refine(self._joined(scene, *self._best_candidate(scene)[1:]), *ROUGH)
+            scene = refine(scene.joined(*best_candidate(scene, self.grid)[1:]), *ROUGH)
         while count is not None and len(scene) > count:
-            trials = (refine(trial, *ROUGH) for trial in self._reductions(scene, forced=True))
+            trials = (refine(trial, *ROUGH) for trial in reductions(scene, math.inf, batch=False))
             scene = min(trials, key=lambda trial: trial.state.cost)
         return refine(scene)
 
@@ -111,9 +102,9 @@ class Search:
         small = bands.weight * len(noise) <= CROWD_WEIGHT and bands.n_rows <= CROWD_ROWS
         if not (small and self._noise_is_free and self.grid.select) or room < 2 or noise[0] < QUIET:
             return scene
-        points, gamma = self._guesses(bands._replace(most_noise=QUIET * noise[0]))
+        points, gamma = guesses(self.waves, self.grid, bands._replace(most_noise=QUIET * noise[0]))
         room += len(scene)
-        trial = refine(scene.moved(points[:room], gamma[:room], QUIET * noise), *ROUGH)
+        trial = refine(scene.moved(points[:room], gamma[:room], QUIET * noise), *GLANCE)
         surplus = CROWD * len(trial) * self._base_price
         if self._objective(trial) > self._objective(scene) + surplus:
             return scene
@@ -125,90 +116,25 @@ class Search:
         better = (t for t in trials if self._objective(t) < ceiling - (len(t) == len(scene)))
         return next(better, None)
 
-    def _best_candidate(self, scene: Scene) -> tuple[float, Array, Array]:
-        """Return the gain in nats, the point and the gamma of the grid's best wave."""
-        s, q = scene.state.scan(self.grid.columns)
-        total_s, fisher = self.waves.total(s), self.waves.total(s * s)
-        theta = ratio(self.waves.total(q), total_s)
-        # A wave counts for as many columns as carry its weight, over all the bands.
-        gain = ratio(total_s**2, fisher) * entry_gain(theta)
-        best = [gain.argmax() if gain.any() else theta.argmax()]
-        gamma = ratio(np.maximum(theta - 1.0, 0.0) * total_s, fisher)
-        nats = float(gain[best[0]])
-        if self._noise_is_free:
-            # The noise falls by what the wave explains, which is worth more when that is much.
-            rows = self.bands.n_rows * len(s)
-            share = min(float(theta[best[0]]) * len(s) * self.waves.width / rows, 0.999)
-            nats += max(-rows * (math.log1p(-share) + share), 0.0) * (nats > 1.0)
-        return self.bands.weight * nats, self.grid.points[best], gamma[best]
-
     def _additions(self, scene: Scene) -> Iterator[Scene]:
         """Yield the scene with the core's guesses at what is left, and with the best one alone."""
-        gain, point, gamma = self._best_candidate(scene)
+        gain, point, gamma = best_candidate(scene, self.grid)
         price = self._price(len(scene) + 1)
         if gain > price:
-            points, powers = self._guesses(self.bands._replace(data=scene.state.residual))
+            points, powers = guesses(self.waves, self.grid, self.bands._replace(data=scene.state.residual))
             if len(points) > 1:
                 room = self.room - len(scene)
-                yield self._joined(scene, points[:room], powers[:room])
+                yield scene.joined(points[:room], powers[:room])
         if gain > PROMISING * price:
-            yield self._joined(scene, point, gamma)
-
-    def _guesses(self, bands: Bands) -> tuple[Array, Array]:
-        """Return the centre and the gamma of each huddle in the grid's fit, strongest first."""
-        select = self.grid.select
-        gamma = np.zeros(len(self.grid.points)) if select is None else select(bands)
-        points, gamma = self.grid.points[gamma > 0], gamma[gamma > 0]
-        offsets, distances = self.waves.offsets(points)
-        free, centres, totals = np.ones(len(points), bool), [], []
-        for leader in np.argsort(-gamma, kind="stable"):
-            if free[leader]:
-                members = free & (distances[leader] < SAME)
-                free &= ~members
-                size = np.sqrt(gamma[members])
-                centres.append(points[leader] + np.average(offsets[leader, members], 0, size))
-                totals.append(gamma[members].sum())
-        return np.reshape(centres, (-1, self._dim)), np.array(totals)
-
-    def _joined(self, scene: Scene, points: Array, gamma: Array) -> Scene:
-        return scene.moved(np.vstack([scene.points, points]), np.append(scene.gamma, gamma))
+            yield scene.joined(point, gamma)
 
     def _pruned(self, scene: Scene) -> Scene:
         """Refine, and then drop or merge waves while that lowers J."""
         scene = refine(scene, *ROUGH)
         while len(scene):
-            trials = (refine(trial, *ROUGH) for trial in self._reductions(scene))
+            trials = (refine(trial, *ROUGH) for trial in reductions(scene, self._price(len(scene))))
             better = self._first_better(trials, scene)
             if better is None:
                 break
             scene = better
         return scene
-
-    def _reductions(self, scene: Scene, forced: bool = False) -> Iterator[Scene]:
-        """Yield scenes with fewer waves, the boldest first; if ``forced``, with exactly one fewer."""
-        k, price = len(scene), self._price(len(scene))
-        loss = self.bands.weight * self.waves.total(scene.state.exit_losses())
-        offsets, distances = self.waves.offsets(scene.points)
-        near = distances < NEAR
-        # Neighbours stand in for each other, so only the weakest of them may leave in a batch.
-        leaving = (loss < price) & (loss <= np.where(near, loss, np.inf).min(1))
-        if leaving.sum() > 1 and not forced:
-            yield scene.moved(scene.points[~leaving], scene.gamma[~leaving])
-        if forced or PROMISING * loss.min() < price:
-            staying = np.arange(k) != loss.argmin()
-            yield scene.moved(scene.points[staying], scene.gamma[staying])
-        first, second = np.triu(near, 1).nonzero()
-        if not len(first):
-            return
-        covariance, gaps = scene.covariance(), offsets[first, second]
-        spread = covariance[:, first, :, first] + covariance[:, second, :, second]
-        spread -= 2 * covariance[:, first, :, second]
-        variance = np.einsum("pa,pac,pc->p", gaps, spread, gaps)
-        worth = ratio(dense.row_energy(gaps) ** 2, 2 * variance)
-        for pair in np.argsort(worth, kind="stable"):
-            if worth[pair] < DOUBTFUL * price:
-                i, j = first[pair], second[pair]
-                points, gamma = scene.points.copy(), scene.gamma.copy()
-                gamma[i] += gamma[j]
-                points[i] += gaps[pair] * gamma[j] / gamma[i]
-                yield scene.moved(np.delete(points, j, 0), np.delete(gamma, j))

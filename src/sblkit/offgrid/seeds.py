@@ -1,20 +1,22 @@
 """First guesses at the waves, from a sparse fit on a grid."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from sblkit.api.direct import solve
-from sblkit.api.options import Options
 from sblkit.api.units import Units, standardize
+from sblkit.inference.condition import condition_on
+from sblkit.inference.conditional import Conditional
 from sblkit.inference.shared import Bands, Columns
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import Dictionary
 from sblkit.offgrid.waves import Waves
+from sblkit.solvers.driver import Step, drive
+from sblkit.solvers.priced import descend
 
 # The least noise variance, as a share of the data's power. It is above the core's, because the
 # phase of a wave is rounded in proportion to its number of cycles.
@@ -28,8 +30,8 @@ OVERSAMPLING = 4.0
 # energy, in every row. Waves that this hides are found later, in the residual.
 MISMATCH = 3e-3
 
-# Guesses need no precision, and no more steps than this.
-GUESSING = Options(prior="sparse", tol=0.3, max_iter=30)
+# Guesses need no more precision than this, and no more steps.
+TOLERANCE, MOST_STEPS = 0.3, 30
 
 
 class Grid(NamedTuple):
@@ -58,6 +60,15 @@ def grid_points(waves: Waves, most: int, remedy: str) -> Array:
     return waves.domain.grid(density)
 
 
+def _priced_fit(start: Conditional) -> Conditional:
+    """Run the core's sparse prior without its second start, which costs more than it finds."""
+
+    def steps() -> Iterator[Step]:
+        yield (yield from descend(start, TOLERANCE))
+
+    return drive(steps(), MOST_STEPS).step.state
+
+
 def narrowband(
     waves: Waves, points: Array, dictionary: Dictionary, y: Array, noise: float | None
 ) -> tuple[Bands, Grid, Units]:
@@ -80,7 +91,8 @@ def narrowband(
             blurred = replace(blurred, noise=bands.most_noise / power + extra)
         else:
             blurred = replace(blurred, outside=extra * problem.n_rows)
-        return solve(blurred, units, GUESSING).step.state.full_gamma() * scale * power
+        empty = condition_on(blurred, np.zeros(len(points)), blurred.noise or 1.0 + extra)
+        return _priced_fit(empty).full_gamma() * scale * power
 
     least = max(problem.noise or 0.0, NOISE_FLOOR)
     most = math.inf if noise is None else least

@@ -48,7 +48,7 @@ class Bins(NamedTuple):
 
 
 def analyse(signals: Array, peak: float, length: int, first: int, stop: int) -> Bins:
-    """Return bins ``first`` to ``stop`` of ``signals / peak``, in Hann frames of even ``length``."""
+    """Return bins ``first`` to ``stop`` of ``signals / peak``, from Hann frames of ``length``."""
     m, count = len(signals), stop - first
     frames = sliding_window_view(signals, length, 1)[:, :: length // 2]
     plain, onsets = np.zeros((2, count, m, m), complex)

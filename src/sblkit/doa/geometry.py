@@ -28,9 +28,6 @@ OPPOSITE, SLACK = 2.0, 1e-4
 # The beamformer is drawn with this many points in a beamwidth, and at least one each degree.
 DRAWN = 8
 
-# The standard deviation of an angle that could be anything in a half turn.
-UNKNOWN = 180 / math.sqrt(12)
-
 
 def positive(name: str, value: Any) -> float:
     """Return one number that is greater than zero."""
@@ -132,9 +129,7 @@ class Geometry:
         centre = self.angles(points)
         moves = np.array([self.angles(points + shift) - centre for shift in (*shifts, *-shifts)])
         errors = np.sqrt((((moves + 180) % 360 - 180) ** 2).sum(0) / 2)
-        return np.where(
-            np.abs(variances).max(1, initial=0.0) > 1, np.maximum(errors, UNKNOWN), errors
-        )
+        return errors
 
     def beamform(self, waves: Waves, data: Array, elevation: float) -> tuple[Array, Array]:
         """Return angles, and the power that the beamformer draws from ``data`` (B, m, r)."""
@@ -185,5 +180,5 @@ class Geometry:
 
 
 def _facing(vector: Array, axes: tuple[int, ...]) -> Array:
-    """Return plus or minus ``vector``: whichever is positive on the first of ``axes`` that it has."""
+    """Return ``vector`` or its opposite: the one that is positive on the first ``axes`` it has."""
     return vector * next(np.sign(vector[axis]) for axis in axes if abs(vector[axis]) > FLAT)

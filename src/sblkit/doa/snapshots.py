@@ -13,9 +13,8 @@ from sblkit.doa.geometry import Geometry, positive, sensor_rows
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import DenseDictionary
-from sblkit.model.noise import Whitener
 from sblkit.offgrid.find import find
-from sblkit.offgrid.seeds import grid_points, narrowband
+from sblkit.offgrid.seeds import grid_points, narrowband, noise_from
 
 # The grid's dictionary is held in memory, and may have this many entries (1 GB).
 LARGEST_DICTIONARY = 2**26
@@ -104,10 +103,9 @@ def locate(
     return _from_snapshots(Y, Geometry(rows, "azimuth"), n_sources, noise_variance)
 
 
-def _from_snapshots(Y: Array, geometry: Geometry, count: Any, given_noise: Any) -> Directions:
-    m, whitener, noise = len(Y), Whitener(), None
-    if given_noise is not None:
-        whitener, noise = checks.known_noise(given_noise, m)
+def _from_snapshots(Y: Array, geometry: Geometry, count: Any, noise_variance: Any) -> Directions:
+    m = len(Y)
+    whitener, noise, given_noise = noise_from(noise_variance, m)
     snapshots = Y.reshape(m, -1).astype(complex, copy=False)
     waves = replace(geometry.waves(np.ones(1)), whiten=lambda stack: whitener(stack[0])[None])
     remedy = "check that the positions and the wavelength are in the same units"
@@ -120,17 +118,14 @@ def _from_snapshots(Y: Array, geometry: Geometry, count: Any, given_noise: Any) 
             "Y is real, so every source appears with its mirror image. Pass complex (baseband) "
             "snapshots, or use from_audio for recorded signals."
         )
-    if whitener.is_identity:
-        root, noise_out = bands.data * units.power**0.5, scene.state.noise[0] * units.power
-    else:
-        root = dense.adjoint(dense.triangular_root(dense.adjoint(snapshots)))[None]
-        root, noise_out = root / snapshots.shape[1] ** 0.5, np.array(given_noise) * 1.0
+    learned_noise = float(scene.state.noise[0]) * units.power
+    root = dense.adjoint(dense.triangular_root(dense.adjoint(snapshots)))
     return geometry.directions(
         waves,
         scene.points,
         covariance,
         scene.gamma * units.power,
-        root,
-        noise_variance=noise if whitener.is_identity and noise is not None else noise_out,
+        root[None] / snapshots.shape[1] ** 0.5,
+        noise_variance=learned_noise if given_noise is None else given_noise,
         converged=converged,
     )

@@ -55,7 +55,7 @@ ECHO_BIAS = 15.0
 
 
 def coherence(bins: Bins) -> tuple[Array, Array]:
-    """Return the onsets' covariances with equal channels, and the mean square off the diagonal."""
+    """Return the onsets' coherence matrices, and the mean square off the diagonal of each."""
     m = bins.onsets.shape[1]
     size = np.sqrt(bins.onsets.diagonal(0, 1, 2).real)
     size = np.where(size > 0, size, np.inf)

@@ -9,6 +9,10 @@ import numpy as np
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 
+# While this share of each column is outside the span of those before it, a Cholesky factor gives
+# a basis that is orthonormal to rounding, several times faster than reflections do.
+CLEAR = 1e-2
+
 
 def adjoint(a: Array) -> Array:
     """Return the conjugate transpose of each matrix."""
@@ -34,7 +38,13 @@ def orthonormalize(a: Array) -> tuple[Array, Array]:
     """Return the thin QR factors."""
     if len(a) > 1 or not a.size:
         return np.linalg.qr(a)
-    basis, root = dense.orthonormalize(a[0])
+    products = dense.gram(a[0])
+    factor = dense.cholesky(products)
+    if factor is None or (factor.diagonal().real ** 2 < CLEAR * products.diagonal().real).any():
+        basis, root = dense.orthonormalize(a[0])
+    else:
+        basis = dense.lower_matmul(dense.invert_lower(factor).conj(), a[0].T).T
+        root = dense.adjoint(factor)
     return basis[None], root[None]
 
 
@@ -47,8 +57,8 @@ def row_products(a: Array, b: Array) -> Array:
 
 def row_energy(a: Array) -> Array:
     """Return the squared norm of each row."""
-    if a.shape[-1] == 1:
-        return dense.abs2(a[..., 0])
+    if len(a) == 1 and a.ndim == 3 and a.size:
+        return dense.row_energy(a[0])[None]
     a = np.ascontiguousarray(a)
     return row_products(a, a)
 

@@ -33,7 +33,7 @@ def is_coherent(scene: Scene) -> bool:
     if len(scene) < 2 or weight <= SURPRISE:
         return False
     S, Q = (part[0] for part in scene.state.precision(scene.state.columns[:, :, :0]))
-    size = S.diagonal().real + np.finfo(float).tiny
+    size = np.maximum(S.diagonal().real, dense.EPSILON / scene.state.gamma)
     surprise = weight * dense.abs2(dense.gram(dense.adjoint(Q)) - S) / size / size[:, None]
     return bool(np.triu(surprise, 1).max() > math.log(k * (k - 1) / 2) + SURPRISE)
 

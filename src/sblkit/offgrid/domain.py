@@ -19,6 +19,11 @@ GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 class Domain(ABC):
     """Where waves are sought."""
 
+    @property
+    def diameter(self) -> float:
+        """The greatest distance between two points."""
+        return 2.0
+
     @abstractmethod
     def size(self, density: Array) -> float:
         """Return about how many points a grid has, given those per unit along each axis."""
@@ -47,6 +52,10 @@ class Interval(Domain):
     low: float
     high: float
     periodic: bool = False
+
+    @property
+    def diameter(self) -> float:
+        return self.high - self.low
 
     def size(self, density: Array) -> float:
         return (self.high - self.low) * float(density[0])

@@ -67,7 +67,9 @@ def guesses(waves: Waves, grid: Grid, bands: Bands) -> tuple[Array, Array]:
             members = free & (distances[leader] < SAME)
             free &= ~members
             size = np.sqrt(gamma[members])
-            centres.append(points[leader] + dense.matvec(offsets[leader, members].T, size / size.sum()))
+            centres.append(
+                points[leader] + dense.matvec(offsets[leader, members].T, size / size.sum())
+            )
             totals.append(gamma[members].sum())
     return np.reshape(centres, (-1, points.shape[1])), np.array(totals)
 

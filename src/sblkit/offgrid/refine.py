@@ -20,7 +20,7 @@ FAINT = 1e-6
 
 # Nats that a further step may promise. At 1e-3, a point is within 0.05 standard errors of its best.
 TOLERANCE = 1e-3
-MOST_STEPS = 100
+MOST_STEPS = 300
 
 # In one step a point moves by at most this many beamwidths, and gamma falls by at most this factor.
 REACH = 0.3
@@ -29,7 +29,11 @@ FALL = 0.1
 # MacKay's rule is within a few per cent after this many rounds, for waves above the noise.
 REWEIGHINGS = 3
 
-LENGTHS = (1.0, 0.4, 0.1, 0.02, 0.002)
+# A descent is given up if its goal is further than this many times what the next step promises.
+HOPE = 5.0
+
+# After a step that fails, this share of the diagonal is added to the curvature, and then more.
+FIRST_DAMPING, DAMPING_STEP = 0.1, 4.0
 
 # Added to the unit diagonal of the curvature, so that waves that coincide can be factored.
 RIDGES = (1e-10, 1e-6, 1e-2, 1e2)
@@ -82,9 +86,9 @@ class Scene:
         """
         k, dim = self.points.shape
         anywhere = np.zeros((dim + 1, k))
-        anywhere[1:] = (self.waves.aperture**2 / self.bands.n_rows**2)[:, None]
+        anywhere[1:] = 12 / (self.bands.weight * self.waves.domain.diameter**2)
         barred = self.waves.domain.barred(self.points, np.zeros((k, dim)))
-        inverse = self.derivatives.solve(np.eye(k * (dim + 1)), barred, anywhere.ravel() * FAINT)
+        inverse = self.derivatives.solve(np.eye(k * (dim + 1)), barred, anywhere.ravel())
         return inverse[k:, k:].reshape(dim, k, dim, k) / self.bands.weight
 
 
@@ -112,7 +116,7 @@ class Derivatives:
         pairs = pairs.reshape(self._shape * 2).sum((2, 5)).reshape(size, size)
         return 2 * pairs * self._scale * self._scale[:, None]
 
-    def solve(self, right: Array, barred: Array, least: Array) -> Array:
+    def solve(self, right: Array, barred: Array, least: Array, damping: float = 0.0) -> Array:
         """Solve with the curvature, its diagonal raised to ``least``, not moving along ``barred``.
 
         The curvature uses the amplitudes that the data show, which is what makes it right for
@@ -125,7 +129,7 @@ class Derivatives:
         for moments, ridge in attempts:
             matrix = np.ascontiguousarray(self._curvature(moments))
             size = np.maximum(np.abs(matrix.diagonal()), least) + np.finfo(float).tiny
-            dense.diagonal(matrix)[:] = size * (1 + ridge)
+            dense.diagonal(matrix)[:] = size * (1.0 + ridge + damping)
             if free is not None:
                 held = np.eye(len(free)) - free
                 matrix = dense.matmul(free, dense.matmul(matrix, free))
@@ -148,37 +152,47 @@ def _projector(barred: Array) -> Array | None:
     return free
 
 
-def refine(scene: Scene, tolerance: float = TOLERANCE, most_steps: int = MOST_STEPS) -> Scene:
-    """Descend until a step promises less than ``tolerance`` nats."""
-    k, dim = scene.points.shape
+def refine(
+    scene: Scene, tolerance: float = TOLERANCE, most_steps: int = MOST_STEPS, goal: float = math.inf
+) -> Scene:
+    """Descend until a step promises under ``tolerance`` nats, or a cost of ``goal`` is hopeless."""
     # Each band has a noise variance to settle, so the promises of many add up to more.
     enough = tolerance * len(scene.bands.data) ** 0.5 / scene.bands.weight
-    reach = np.concatenate([[math.inf], REACH / scene.waves.aperture]).repeat(k)
+    damping = 0.0
     for _ in range(most_steps):
-        state, pull = scene.state, -scene.derivatives.gradient
-        barred = scene.waves.domain.barred(scene.points, pull[k:].reshape(dim, k).T)
-        step = scene.derivatives.solve(pull[:, None], barred, np.abs(pull) / reach)[:, 0]
-        step /= (np.abs(step) / reach).max(initial=1.0)
-        growth = np.maximum(step[:k], FALL - 1.0)
-        change = np.log(state.best_noise() / state.noise)
-        promise = dense.inner(step[k:], pull[k:]) + dense.inner(growth, pull[:k])
-        promise = abs(promise) + dense.inner(state.spare(), change**2)
+        state = scene.state
+        points, gamma, noise, promise = _step(scene, damping)
         rounding = 64 * dense.EPSILON * scene.bands.n_rows * float((state.noise**-0.5).sum())
-        if promise / 2 < enough + rounding:
-            scene.converged = True
+        scene.converged = promise / 2 < enough + rounding
+        if scene.converged or state.cost - HOPE * (1.0 + damping) * promise > goal:
             break
-        for length in LENGTHS:
-            trial = scene.moved(
-                scene.points + length * step[k:].reshape(dim, k).T,
-                scene.gamma * np.maximum(1.0 + length * step[:k], FALL),
-                state.noise * np.exp(length * change),
-            )
-            if trial.state.cost < state.cost:
-                break
+        trial = scene.moved(points, gamma, noise)
+        if trial.state.cost < state.cost:
+            scene, damping = trial, damping / DAMPING_STEP**2
         else:
-            break
-        scene = trial
+            damping = max(damping * DAMPING_STEP, FIRST_DAMPING)
     return scene
+
+
+def _step(scene: Scene, damping: float) -> tuple[Array, Array, Array, float]:
+    """Return the next points, gamma and noise, and the slope of the cost's fall towards them."""
+    (k, dim), state, pull = scene.points.shape, scene.state, -scene.derivatives.gradient
+    reach = np.concatenate([[math.inf], REACH / scene.waves.aperture]).repeat(k)
+    barred = scene.waves.domain.barred(scene.points, pull[k:].reshape(dim, k).T)
+    step = scene.derivatives.solve(pull[:, None], barred, np.abs(pull) / reach, damping)[:, 0]
+    step /= (np.abs(step) / reach).max(initial=1.0)
+    promise = dense.inner(step, pull)
+    # Along a step that takes gamma below zero, no more can be had than the whole of gamma gives.
+    spent = np.where(pull[:k] < 0, np.minimum(step[:k] + 1.0, 0.0), 0.0)
+    promise = abs(promise - dense.inner(spent, pull[:k]))
+    change = np.log(state.best_noise() / state.noise)
+    promise += dense.inner(state.spare(), change**2) / (1.0 + damping)
+    return (
+        scene.points + step[k:].reshape(dim, k).T,
+        scene.gamma * np.maximum(1.0 + step[:k], FALL),
+        state.noise * np.exp(change / (1.0 + damping)),
+        promise,
+    )
 
 
 def reweigh(scene: Scene) -> Scene:

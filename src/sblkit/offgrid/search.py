@@ -83,8 +83,14 @@ class Search:
         return self._base_price * (1 + k * self._dim / max(spare, 0.5))
 
     def _objective(self, scene: Scene) -> float:
-        prices = sum(map(self._price, range(1, len(scene) + 1)))
-        return self.bands.weight * scene.state.cost + prices
+        return self.bands.weight * scene.state.cost + self._prices(len(scene))
+
+    def _prices(self, k: int) -> float:
+        return sum(map(self._price, range(1, k + 1)))
+
+    def _break_even(self, scene: Scene, k: int) -> float:
+        """Return the cost at which ``k`` waves would be as good as ``scene``."""
+        return (self._objective(scene) - self._prices(k)) / self.bands.weight
 
     def _grown(self, scene: Scene) -> Scene:
         """Add waves while that lowers J."""
@@ -121,7 +127,9 @@ class Search:
         gain, point, gamma = best_candidate(scene, self.grid)
         price = self._price(len(scene) + 1)
         if gain > price:
-            points, powers = guesses(self.waves, self.grid, self.bands._replace(data=scene.state.residual))
+            points, powers = guesses(
+                self.waves, self.grid, self.bands._replace(data=scene.state.residual)
+            )
             if len(points) > 1:
                 room = self.room - len(scene)
                 yield scene.joined(points[:room], powers[:room])
@@ -132,7 +140,10 @@ class Search:
         """Refine, and then drop or merge waves while that lowers J."""
         scene = refine(scene, *ROUGH)
         while len(scene):
-            trials = (refine(trial, *ROUGH) for trial in reductions(scene, self._price(len(scene))))
+            trials = (
+                refine(trial, *ROUGH, self._break_even(scene, len(trial)))
+                for trial in reductions(scene, self._price(len(scene)))
+            )
             better = self._first_better(trials, scene)
             if better is None:
                 break

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sblkit.api import checks
 from sblkit.api.units import Units, standardize
 from sblkit.inference.condition import condition_on
 from sblkit.inference.conditional import Conditional
@@ -14,6 +15,7 @@ from sblkit.inference.shared import Bands, Columns
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import Dictionary
+from sblkit.model.noise import Whitener
 from sblkit.offgrid.waves import Waves
 from sblkit.solvers.driver import Step, drive
 from sblkit.solvers.priced import descend
@@ -48,6 +50,25 @@ class Grid(NamedTuple):
     points: Array
     columns: Columns
     select: Callable[[Bands], Array] | None = None
+
+
+class Noise(NamedTuple):
+    """The map that makes the noise white, its variance after that, and what the caller gave."""
+
+    whitener: Whitener = Whitener()
+    variance: float | None = None
+    given: float | Array | None = None
+
+
+def noise_from(value: Any, m: int) -> Noise:
+    """Read ``noise_variance``. The whitener keeps a wave's energy near m, as `Scene` assumes."""
+    if value is None:
+        return Noise()
+    whitener, variance = checks.known_noise(value, m)
+    if whitener.weights is None:
+        return Noise(whitener, variance, variance)
+    variance = m / dense.energy(whitener.weights)
+    return Noise(Whitener(whitener.weights * variance**0.5), variance, np.array(value) * 1.0)
 
 
 def grid_points(waves: Waves, most: int, remedy: str) -> Array:

@@ -15,7 +15,7 @@ from sblkit.model.noise import Whitener
 from sblkit.offgrid.aliasing import AliasingWarning, period, typical_gap
 from sblkit.offgrid.domain import Interval
 from sblkit.offgrid.find import Found, find
-from sblkit.offgrid.seeds import grid_points, narrowband
+from sblkit.offgrid.seeds import grid_points, narrowband, noise_from
 from sblkit.offgrid.waves import Waves
 from sblkit.spectral.curve import Curve
 from sblkit.spectral.fourier import FourierDictionary
@@ -79,12 +79,9 @@ def lines(
     y = checks.finite("y", y, (1, 2))
     m, is_real = len(y), y.dtype.kind != "c"
     times = _times(t, y)
-    whitener, noise = Whitener(), None
-    if noise_variance is not None:
-        whitener, noise = checks.known_noise(noise_variance, m)
-    if is_real and np.iscomplexobj(whitener.weights):
+    whitener, noise, given_noise = noise_from(noise_variance, m)
+    if is_real and np.iscomplexobj(noise_variance):
         raise ValueError("noise_variance is complex, but y is real")
-    given_noise = noise if whitener.is_identity else np.array(noise_variance) * 1.0
     if is_real:
         whitener = whitener.centering(m)
     centre = float(times.mean())

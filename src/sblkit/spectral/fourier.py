@@ -17,10 +17,10 @@ from sblkit.model.dictionary import Dictionary, WhitenedDictionary
 from sblkit.model.noise import Whitener
 from sblkit.offgrid.waves import Waves
 
-# A Kaiser-Bessel kernel this many cells wide, on twice as many cells as there are frequencies,
-# gives products that are good to 1e-9.
-KERNEL_WIDTH = 11
-KERNEL_SHAPE = 2.33 * KERNEL_WIDTH
+# A Kaiser-Bessel kernel this many cells wide, on this many cells for each frequency, gives
+# products that are good to 1e-9.
+KERNEL_WIDTH, CELLS = 14, 1.5
+KERNEL_SHAPE = 0.99 * math.pi * (1 - 0.5 / CELLS) * KERNEL_WIDTH
 
 # A column's energy comes from such products, so it is not trusted below this share of the largest.
 FAINTEST = 1e-7
@@ -31,7 +31,7 @@ class UnevenTransform:
 
     def __init__(self, times: Array, frequencies: Array) -> None:
         m, n = len(times), len(frequencies)
-        cells = next_fast_len(2 * n)
+        cells = next_fast_len(math.ceil(CELLS * n), real=True)
         step = (frequencies[-1] - frequencies[0]) / (n - 1)
         place = times * (step * cells)
         touched = np.ceil(place - KERNEL_WIDTH / 2)[:, None] + np.arange(KERNEL_WIDTH)
@@ -48,7 +48,7 @@ class UnevenTransform:
         """Return the sums, of shape (n, r), for ``vectors`` of shape (m, r)."""
         shifted = np.multiply(vectors, self._shift, order="C")
         spread = (self._spread @ shifted.view(float)).view(complex)
-        sums = fft(spread, axis=0, overwrite_x=True).take(self._modes, 0)
+        sums = fft(np.ascontiguousarray(spread.T), overwrite_x=True).take(self._modes, 1).T
         sums *= self._correction
         return sums
 

@@ -73,6 +73,20 @@ def compare_machines(case: str, splits: list[Split], gamma: float) -> Row:
     return Row(f"RVR, {case}", times[0], "fastrvm", times[1], f"RMSE {' against '.join(notes)}")
 
 
+def at_width(gamma: float | str) -> Row:
+    """Return what RVR makes of 25 draws of sinc, and how well its intervals cover noisy rows."""
+    runs = []
+    for seed in range(25):
+        X, y, new, truth = sinc(100, seed)
+        model = sbl.RVR(gamma=gamma).fit(X, y)
+        mean, std = model.predict(new, return_std=True)
+        fresh = truth + 0.1 * np.random.default_rng(1000 + seed).standard_normal(len(new))
+        covered = np.mean(np.abs(mean - fresh) < 1.96 * std)
+        runs.append((rms(mean - truth), model.n_relevance_, model.noise_variance_**0.5, covered))
+    quality = "RMSE {:.3f}, {:.1f} vectors, noise std {:.3f}, 95% intervals cover {:.0%}"
+    return Row(f"RVR, sinc, gamma={gamma}", quality=quality.format(*np.mean(runs, 0)))
+
+
 def compare_linear(case: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
     """Time a fit and a prediction with error bars."""
     (ours, model), (theirs, peer) = (
@@ -90,6 +104,7 @@ def run(data: Path | None) -> Iterator[Row]:
         problem = sparse_problem(m, n, k)
         yield from compare_linear(f"{m} x {n}", problem.A, problem.y)
     yield compare_machines("sinc, 100 rows", [sinc(100, seed) for seed in range(25)], 1 / 9)
+    yield from map(at_width, ("evidence", "scale", 1e-12, 1, 100, 1e12))
     yield compare_machines("sinc, 200 rows", [sinc(200, seed) for seed in range(9)], 1 / 9)
     yield compare_machines("Friedman 1, 200 rows", [friedman(200, s) for s in range(5)], 1.2)
     yield compare_machines("Friedman 1, 1,000 rows", [friedman(1000)], 1.2)

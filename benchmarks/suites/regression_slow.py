@@ -33,9 +33,12 @@ def cross_validate(model: Any, X: np.ndarray, y: np.ndarray) -> tuple[float, flo
 
 def real_sets(data: Path) -> Iterator[Row]:
     """Compare the error with that of the best of three peers."""
-    peers, ratios = (ARDRegression(), BayesianRidge(), LassoCV(alphas=30)), []
+    ratios = []
     for name in SETS:
         X, y = load(data, name)
+        peers = [BayesianRidge(), LassoCV(alphas=30)]
+        # On riboflavin ARDRegression takes minutes, for the highest error of the three.
+        peers += [] if name == "riboflavin" else [ARDRegression()]
         error, coverage = cross_validate(sbl.SBLRegressor(), X, y)
         best, peer = min((cross_validate(peer, X, y)[0], type(peer).__name__) for peer in peers)
         ratios.append(error / best)

@@ -104,7 +104,7 @@ def run(data: Path | None) -> Iterator[Row]:
         problem = sparse_problem(m, n, k)
         yield from compare_linear(f"{m} x {n}", problem.A, problem.y)
     yield compare_machines("sinc, 100 rows", [sinc(100, seed) for seed in range(25)], 1 / 9)
-    yield from map(at_width, ("evidence", "scale", 1e-12, 1, 100, 1e12))
+    yield from map(at_width, ("evidence", "scale", 1e-12, 1, 100, 1e16))
     yield compare_machines("sinc, 200 rows", [sinc(200, seed) for seed in range(9)], 1 / 9)
     yield compare_machines("Friedman 1, 200 rows", [friedman(200, s) for s in range(5)], 1.2)
     yield compare_machines("Friedman 1, 1,000 rows", [friedman(1000)], 1.2)

@@ -79,6 +79,11 @@ def test_an_empty_model_predicts(y):
     assert np.isfinite(std).all()
 
 
+@pytest.mark.parametrize("estimator", [sbl.SBLRegressor, sbl.RVR])
+def test_one_row_given_twice_is_a_constant(estimator):
+    assert_allclose(estimator().fit([[1.0], [1.0]], [3.0, 3.0]).predict([[5.0]]), 3)
+
+
 def test_useless_columns_change_nothing():
     X, y = problem()
     padded = np.column_stack([X, np.zeros(60), np.full(60, 7.0), X[:, 1]])

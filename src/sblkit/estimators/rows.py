@@ -45,7 +45,8 @@ def measurement_counts(X: Any, y: Array, weights: Array | None) -> Array | None:
     _, first, copy_of = np.unique(inputs + 1j * targets, return_index=True, return_inverse=True)
     seen, distinct = max(len(used), given.sum()), len(first)
     disagree = distinct > REPLICATED * _count_distinct(inputs)
-    total = seen if disagree or distinct <= min(FEW_ROWS, seen / OFTEN) else distinct
+    small_table = distinct == 1 or distinct <= min(FEW_ROWS, seen / OFTEN)
+    total = seen if disagree or small_table else distinct
     if weights is None and total == len(y):
         return None
     counts = np.zeros(len(y))

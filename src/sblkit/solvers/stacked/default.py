@@ -16,7 +16,7 @@ from sblkit.linalg.dense import Array
 from sblkit.solvers import default
 from sblkit.solvers.moves import LEAST_GAIN
 from sblkit.solvers.priced import CROWDED, NEAR
-from sblkit.solvers.stacked.local import forward_path, price_after, settle, worth
+from sblkit.solvers.stacked.local import MOST_SLOTS, forward_path, price_after, settle, worth
 from sblkit.solvers.stacked.propagation import Averages, propagate, suits_propagation
 
 # The second start takes the columns above this probability: dropping one is easier than finding it.
@@ -24,6 +24,7 @@ LIKELY = 0.1
 
 # Where a slab counts more non-zeros than this share of the rows of a wide problem, and no support
 # is clear, one site variance finds the signal less often than one for each column does.
+# Any problem is too hard if it counts more than there are slots.
 HARD_LOAD = 0.3
 
 # Unless the slab leaves this share of the data to the noise: then there is no support to be found.
@@ -75,8 +76,8 @@ def search(problems: Problems, tol: float, average: bool) -> Answers:
     answers = Answers(np.isfinite(least) & sparse.sound, sparse, inclusion, np.ones(len(least)), {})
     if slab is not None and (unsure := (doubted & answers.solved)[rows]).any():
         rows, slab = rows[unsure], Averages(*(field[unsure] for field in slab))
-        hard = problems.is_wide & (slab.probability.sum(1) > HARD_LOAD * problems.n_rows)
-        hard &= slab.noise < DROWNED
+        most = HARD_LOAD * problems.n_rows if problems.is_wide else supports.gamma.shape[1]
+        hard = (slab.probability.sum(1) > min(most, MOST_SLOTS)) & (slab.noise < DROWNED)
         if average:
             tail = propagate(Stack(problems[rows], supports.take(rows)), heavy_tailed=True)
             hard &= ~_choose(answers, rows, least[rows], slab, tail)

@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sblkit.inference.stacked.inclusion import StackDoubt
 from sblkit.inference.stacked.problems import Problems, Supports
 from sblkit.inference.stacked.stack import Stack
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.solvers import default
+from sblkit.solvers.default import MIXTURE_PRICE, TOLERATED_LOSS
 from sblkit.solvers.moves import LEAST_GAIN
-from sblkit.solvers.priced import CROWDED, NEAR
-from sblkit.solvers.stacked.local import MOST_SLOTS, forward_path, price_after, settle, worth
+from sblkit.solvers.stacked.local import MOST_SLOTS, forward_path, settle
 from sblkit.solvers.stacked.propagation import Averages, propagate, suits_propagation
+from sblkit.solvers.stacked.review import review
 
 # The second start takes the columns above this probability: dropping one is easier than finding it.
 LIKELY = 0.1
@@ -57,8 +56,8 @@ def search(problems: Problems, tol: float, average: bool) -> Answers:
     """Minimise J. With ``average``, go on to weigh each support against the others."""
     supports = forward_path(problems)
     least = settle(problems, supports, tol)
-    inclusion, shrunk, doubted = _judge(problems, supports)
-    rows, slab = np.flatnonzero(doubted | np.isinf(least)), None
+    best = review(problems, supports)
+    rows, slab = np.flatnonzero(best.crowded | best.loaded | best.tangled | np.isinf(least)), None
     if not suits_propagation(problems):
         least[rows] = np.inf
     elif len(rows):
@@ -67,42 +66,28 @@ def search(problems: Problems, tol: float, average: bool) -> Answers:
         value = settle(problems[rows], second, tol)
         if (better := value < least[rows] - LEAST_GAIN).any():
             won, second = rows[better], second.take(better)
-            inclusion[won], second_shrunk, doubted[won] = _judge(problems[won], second)
             least[won] = value[better]
             supports.put(won, second)
-            shrunk.put(won, second_shrunk)
+            best.put(won, review(problems[won], second))
 
-    sparse = Stack(problems, shrunk if average else supports)
-    answers = Answers(np.isfinite(least) & sparse.sound, sparse, inclusion, np.ones(len(least)), {})
-    if slab is not None and (unsure := (doubted & answers.solved)[rows]).any():
-        rows, slab = rows[unsure], Averages(*(field[unsure] for field in slab))
+    sparse = Stack(problems, best.shrunk if average else supports)
+    solved = np.isfinite(least) & sparse.sound
+    answers = Answers(solved, sparse, best.inclusion, np.ones(len(least)), {})
+    if slab is not None and (unsure := (solved & (best.crowded | best.loaded))[rows]).any():
+        rows, slab = rows[unsure], Averages._make(field[unsure] for field in slab)
         most = HARD_LOAD * problems.n_rows if problems.is_wide else supports.gamma.shape[1]
         hard = (slab.probability.sum(1) > min(most, MOST_SLOTS)) & (slab.noise < DROWNED)
+        solved[rows[~slab.converged]] = False
         if average:
-            tail = propagate(Stack(problems[rows], supports.take(rows)), heavy_tailed=True)
-            hard &= ~_choose(answers, rows, least[rows], slab, tail)
-        answers.solved[rows[hard | ~slab.converged]] = False
+            bar = MIXTURE_PRICE - least[rows]
+            blended = slab.log_evidence > bar
+            best.inclusion[rows[blended]] += slab.probability[blended]
+            best.inclusion[rows[blended]] /= 2
+            is_heavy = _try_tail(problems[rows], supports.take(rows), best.crowded[rows], slab, bar)
+            _adopt(answers, rows, slab, blended | is_heavy, is_heavy)
+            hard &= ~is_heavy
+        solved[rows[hard]] = False
     return answers
-
-
-def _judge(problems: Problems, supports: Supports) -> tuple[Array, Supports, Array]:
-    """Return the inclusion probabilities, the shrunk supports, and which are in doubt."""
-    stack = Stack(problems, supports)
-    optimism = StackDoubt(stack).optimism
-    doubt = StackDoubt(stack, optimism)
-    inclusion = doubt.inclusion()
-    replaceable = np.take_along_axis(inclusion, stack.chosen, 1) <= default.CERTAIN
-    weak = worth(stack) < NEAR * price_after(stack, stack.size)[:, None]
-    near = (stack.active & (weak | replaceable)).sum(1)
-    heavy = problems.is_wide & (near > 0) & (stack.size > default.HEAVY_LOAD * problems.n_rows)
-    crowded = (near > CROWDED * stack.size) | (stack.size == 0)
-    doubted = crowded | heavy | (stack.background() > default.BACKGROUND)
-
-    # Scale each coefficient by the probability that it is needed, and drop the improbable.
-    needed, reach = doubt.needed, stack.gamma * stack.leave_out()[0]
-    gamma = stack.gamma * needed / (1.0 + reach * (1.0 - needed)) * (needed > 0.5)
-    shrunk = Supports(stack.chosen, optimism[:, None] * gamma, optimism * stack.noise)
-    return inclusion, shrunk.widened(supports.gamma.shape[1]), doubted
 
 
 def _likely(slab: Averages, slots: int) -> Supports:
@@ -112,20 +97,27 @@ def _likely(slab: Averages, slots: int) -> Supports:
     return Supports(chosen, gamma, slab.noise.copy())
 
 
-def _choose(answers: Answers, rows: Array, least: Array, slab: Averages, tail: Averages) -> Array:
-    """Put an average in place of the answers in ``rows`` that call for one. Say which are heavy."""
-    sparse, bar = answers.sparse, default.MIXTURE_PRICE - least
-    blended = slab.log_evidence > bar
-    answers.inclusion[rows[blended]] += slab.probability[blended]
-    answers.inclusion[rows[blended]] /= 2
-
-    is_heavy = tail.converged & (tail.log_evidence > slab.log_evidence + default.MIXTURE_PRICE)
-    average = Averages(*(np.where(is_heavy, a.T, b.T).T for a, b in zip(tail, slab, strict=True)))
-    favoured = average.log_evidence >= bar
-    surprise = (sparse.noise * sparse.problems.n_rows / sparse.spare)[rows]
-    answers.inflation[rows[favoured]] = np.maximum(1.0, average.surprise / surprise)[favoured]
-    loss = dense.row_energy(average.mean - sparse.spread(sparse.mean)[rows])
-    differs = is_heavy | (loss >= default.TOLERATED_LOSS * average.spread)
-    for i in np.flatnonzero(favoured & differs):
-        answers.averaged[rows[i]] = average.gamma[i], average.noise[i], average.surprise[i]
+def _try_tail(
+    problems: Problems, supports: Supports, crowded: Array, averages: Averages, bar: Array
+) -> Array:
+    """Overwrite the ``averages`` of crowded problems that a heavy tail beats, and mark those."""
+    is_heavy = crowded.copy()
+    if crowded.any():
+        tail = propagate(Stack(problems[crowded], supports.take(crowded)), heavy_tailed=True)
+        bar = np.maximum(bar, averages.log_evidence)[crowded] + MIXTURE_PRICE
+        is_heavy[crowded] = won = tail.converged & (tail.log_evidence > bar)
+        for ours, theirs in zip(averages, tail, strict=True):
+            ours[is_heavy] = theirs[won]
     return is_heavy
+
+
+def _adopt(
+    answers: Answers, rows: Array, averages: Averages, favoured: Array, is_heavy: Array
+) -> None:
+    """Widen the answers whose average is ``favoured``, and replace those that differ from it."""
+    sparse = answers.sparse
+    surprise = (sparse.noise * sparse.problems.n_rows / sparse.spare)[rows]
+    answers.inflation[rows[favoured]] = np.maximum(1.0, averages.surprise / surprise)[favoured]
+    loss = dense.row_energy(averages.mean - sparse.spread(sparse.mean)[rows])
+    for i in np.flatnonzero(is_heavy | (favoured & (loss >= TOLERATED_LOSS * averages.spread))):
+        answers.averaged[rows[i]] = averages.gamma[i], averages.noise[i], averages.surprise[i]

@@ -13,8 +13,9 @@ from sblkit.inference.stacked.problems import Problems
 from sblkit.inference.stacked.stack import Stack
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.model.mixture import CREDIT, VARIANCE_STEP
-from sblkit.solvers.default import DEEPEST_FALL
+from sblkit.model.mixture import CREDIT, VARIANCE_STEP, ScaleMixture
+from sblkit.model.noise import NOISE_FLOOR
+from sblkit.solvers.default import DEEPEST_FALL, START_NOISE
 from sblkit.solvers.propagation import NOISE_STEP
 
 # Sites take whole steps at first. Steps shorten by this factor, to this least length, so that an
@@ -29,9 +30,6 @@ WIDEST = 1e3
 SETTLED = 4e-4
 
 MOST_ITERATIONS = 100
-
-# The noise starts at no more than this share of the data, and the heavy tail with these weights.
-FIRST_NOISE, TAIL_WEIGHTS = 0.1, (0.7, 0.24, 0.05, 0.01)
 
 # One site variance matches one for each column within these limits: on the correlation of two
 # columns, and on the standard deviations of the log precision of their cavities and of the log
@@ -76,14 +74,14 @@ def suits_propagation(problems: Problems) -> bool:
 
 def propagate(stack: Stack, heavy_tailed: bool) -> Averages:
     """Learn a spike and slab, or a heavy-tailed mixture, for the problems of ``stack``."""
-    problems, unexplained = stack.problems, stack.misfit / stack.spare
+    problems, unexplained = stack.problems, np.maximum(stack.misfit / stack.spare, NOISE_FLOOR)
     count, n = len(problems), len(problems.spectrum.gram)
     weights, variances = _first_mixtures(stack, unexplained, heavy_tailed)
     floor = np.maximum(DEEPEST_FALL * unexplained, problems.floor)
     centre = np.zeros((count, n), problems.data.dtype)
     width, noise = (
         (weights * variances).sum(1),
-        np.maximum(np.minimum(FIRST_NOISE, unexplained), floor),
+        np.maximum(np.minimum(START_NOISE, unexplained), floor),
     )
     found = Averages._make(
         [centre.copy(), *np.zeros((2, count, n)), *np.ones((4, count)), np.zeros(count, bool)]
@@ -134,15 +132,13 @@ def propagate(stack: Stack, heavy_tailed: bool) -> Averages:
 def _first_mixtures(stack: Stack, unexplained: Array, heavy_tailed: bool) -> tuple[Array, Array]:
     """Return (P, c) weights and variances with the power of the supports, or the data's if more."""
     n_rows, n = stack.problems.n_rows, len(stack.problems.spectrum.gram)
-    variance = np.maximum(n_rows, stack.gamma.sum(1))[:, None] / n
+    variance = np.maximum(n_rows, stack.gamma.sum(1)) / n
     if heavy_tailed:
-        top = np.maximum(30.0 * variance[:, 0], stack.gamma.max(1))
-        bottom = 0.1 * np.maximum(unexplained, stack.problems.floor) * n_rows / n
-        variances = np.geomspace(bottom, top, len(TAIL_WEIGHTS)).T
-        weights = np.minimum(TAIL_WEIGHTS, variance / variances)
-        return weights / weights.sum(1, keepdims=True), variances
-    share = min(0.15, 0.4 * n_rows / n)
-    return np.tile([1.0 - share, share], (len(variance), 1)), variance * [0.0, 1.0 / share]
+        faint, largest = unexplained * n_rows / n, stack.gamma.max(1)
+        starts = list(map(ScaleMixture.heavy_tailed, variance, faint, largest))
+    else:
+        starts = [ScaleMixture.spike_and_slab(each, n_rows / n) for each in variance]
+    return np.array([one.weights for one in starts]), np.array([one.variances for one in starts])
 
 
 def _cavities(problems: Problems, centre: Array, width: Array, noise: Array) -> tuple[Array, ...]:

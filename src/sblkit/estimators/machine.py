@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
 
-from sblkit.estimators.inputs import new_rows
 from sblkit.estimators.kernels import Kernel, kernel_of
 from sblkit.linalg.dense import Array
 
@@ -24,10 +23,26 @@ LONGEST_WALK = 10
 
 
 class KernelMachine(BaseEstimator):
-    """An estimator with the parameters ``kernel``, ``gamma``, ``degree`` and ``coef0``."""
+    """The parameters of `RVR` and `RVC`, which document them, and the handling of the kernel."""
 
-    kernel: Any
-    gamma: Any
+    def __init__(
+        self,
+        kernel: Any = "rbf",
+        *,
+        gamma: str | float = "scale",
+        degree: float = 3,
+        coef0: float = 0.0,
+        fit_intercept: bool = True,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -51,10 +66,6 @@ class KernelMachine(BaseEstimator):
         """Record the training rows ``index`` as the relevance vectors."""
         self.relevance_, self.n_relevance_ = index, len(index)
         self.relevance_vectors_ = X[index]
-
-    def _design(self, X: Any) -> Array:
-        """Validate new rows, and return their kernel with each relevance vector."""
-        return self._columns(new_rows(self, X))
 
     def _columns(self, X: Any) -> Array:
         """Return the kernel of validated rows with each relevance vector."""

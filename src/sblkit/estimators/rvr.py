@@ -64,28 +64,10 @@ class RVR(RegressorMixin, KernelMachine):
     >>> x = np.linspace(-10, 10, 100)
     >>> y = np.sinc(x / np.pi) + 0.1 * np.random.default_rng(0).standard_normal(100)
     >>> model = sbl.RVR(gamma=1 / 9).fit(x[:, None], y)
-    >>> model.predict([[0.0]]).round(1)
-    array([1.])
+    >>> mean, std = model.predict([[0.0]], return_std=True)
+    >>> bool(abs(mean[0] - 1) < std[0] < 0.15)
+    True
     """
-
-    def __init__(
-        self,
-        kernel: Any = "rbf",
-        *,
-        gamma: str | float = "scale",
-        degree: float = 3,
-        coef0: float = 0.0,
-        fit_intercept: bool = True,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-    ) -> None:
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.

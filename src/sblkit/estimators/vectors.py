@@ -126,7 +126,7 @@ def _gain_beyond_memory(fit: Laplace, offered: Array) -> float:
     own, totals = likelihood.counts[rows], likelihood.totals[rows]
     # The cosine between each column, which has unit variance, and a spike on its own row.
     spike = np.abs(fit.point.columns[rows].diagonal()) * np.sqrt(totals / likelihood.sizes.sum())
-    recalled = spike * (own * likelihood.surprise()).sum(1) / totals
+    recalled = spike * (own * likelihood.surprise).sum(1) / totals
     return likelihood.empty_cost() - fit.cost - float(recalled.sum())
 
 

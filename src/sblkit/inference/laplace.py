@@ -17,6 +17,10 @@ from sblkit.linalg.dense import Array
 # A Newton step is shortened by this factor until it gains this share of what it promised.
 SHORTEN, SUFFICIENT = 0.3, 1e-4
 
+# From a start this many times worse than no model, with rows that are confidently wrong, Newton
+# steps crawl. The search starts from zero instead.
+LOST = 2.0
+
 # The objective is convex, so only rounding can exhaust these numbers of steps and of lengths.
 MOST_STEPS, MOST_LENGTHS = 100, 25
 
@@ -57,13 +61,14 @@ class Laplace(NamedTuple):
 
 def approximate(likelihood: Likelihood, chosen: Array, gamma: Array, tol: float) -> Laplace:
     """Return the approximation for the variances ``gamma`` of the groups ``chosen``."""
-    columns, intercepts = (
-        likelihood.columns(likelihood.groups.members(chosen)),
-        likelihood.base_rates(),
-    )
+    columns = likelihood.columns(likelihood.groups.members(chosen))
+    return find_mode(likelihood, _origin(likelihood, chosen, columns), gamma, tol)
+
+
+def _origin(likelihood: Likelihood, chosen: Array, columns: Array) -> Point:
+    intercepts = likelihood.base_rates()
     logits = np.tile(intercepts, (len(columns), 1))
-    start = Point(chosen, columns, np.zeros(columns.shape[1]), intercepts, logits)
-    return find_mode(likelihood, start, gamma, tol)
+    return Point(chosen, columns, np.zeros(columns.shape[1]), intercepts, logits)
 
 
 def find_mode(likelihood: Likelihood, point: Point, gamma: Array, tol: float) -> Laplace:
@@ -75,6 +80,8 @@ def find_mode(likelihood: Likelihood, point: Point, gamma: Array, tol: float) ->
         return likelihood.loss(at.logits) + penalty / 2
 
     value = objective(point)
+    if value > LOST * likelihood.empty_loss:
+        point, value = _origin(likelihood, point.chosen, point.columns), likelihood.empty_loss
     for remaining in reversed(range(MOST_STEPS)):
         expansion = likelihood.expand(point)
         state = condition(expansion.subset, gamma, 1.0)

@@ -77,26 +77,26 @@ class Likelihood(ABC):
     groups : Groups
     counts : ndarray of shape (m, classes)
         How often each row was seen with each label. Every row and every class has been seen.
+    totals, sizes : ndarray of shapes (m,) and (classes,)
+        The sums of ``counts`` for each row and for each class.
+    surprise : ndarray of shape (classes,)
+        The loss for one label of each class, in the model without columns.
+    empty_loss : float
+        That model's whole loss.
     """
 
     def __init__(self, groups: Groups, counts: Array, intercept: bool) -> None:
         self.groups, self.counts, self.intercept = groups, counts, intercept
         self.totals, self.sizes = counts.sum(1), counts.sum(0)
-
-    def surprise(self) -> Array:
-        """Return minus the log of each class's share of the labels."""
-        return -np.log(self.sizes / self.sizes.sum())
-
-    def entropy(self) -> float:
-        """Return the loss of predicting those shares in every row."""
-        return dense.inner(self.sizes, self.surprise())
+        self.surprise = -np.log(self.sizes / self.sizes.sum())
+        if not intercept:
+            self.surprise[:] = math.log(len(self.sizes))
+        self.empty_loss = dense.inner(self.sizes, self.surprise)
 
     def empty_cost(self) -> float:
         """Return minus the Laplace log evidence of the model without columns."""
-        total = self.sizes.sum()
-        if not self.intercept:
-            return total * math.log(len(self.sizes))
-        return self.entropy() + (np.log(self.sizes).sum() - math.log(total)) / 2
+        log_determinant = np.log(self.sizes).sum() - math.log(self.sizes.sum())
+        return self.empty_loss + self.intercept * log_determinant / 2
 
     @abstractmethod
     def columns(self, index: Array) -> Array:

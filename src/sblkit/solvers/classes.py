@@ -37,7 +37,7 @@ class Settings(NamedTuple):
 
     def nats(self, likelihood: Likelihood) -> float:
         """Return the gain in log evidence below which a search ends."""
-        return self.tol * likelihood.entropy()
+        return self.tol * likelihood.empty_loss
 
 
 class Classification(NamedTuple):

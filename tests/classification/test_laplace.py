@@ -5,12 +5,12 @@ import pytest
 from scipy.optimize import approx_fprime, minimize
 from scipy.special import expit, log_softmax, softmax
 
-from sblkit.inference.laplace import approximate
-from sblkit.inference.likelihood import Logistic, Softmax
-from sblkit.inference.logits import LogitPosterior
+from sblkit.inference.labels.laplace import approximate
+from sblkit.inference.labels.likelihood import Logistic, Softmax
+from sblkit.inference.labels.logits import LogitPosterior
 from sblkit.model.features import DenseFeatures
 from sblkit.model.groups import Singletons
-from sblkit.solvers.classes import Settings, begin, climb
+from sblkit.solvers.laplace.classes import Settings, begin, climb
 
 
 def labelled(m, n, classes, seed=0, size=1.0):

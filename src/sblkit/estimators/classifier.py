@@ -14,8 +14,8 @@ from sblkit.estimators.labels import LaplaceClassifier
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.features import DenseFeatures, Features, SparseFeatures
-from sblkit.solvers.classes import begin, climb, combine, contests
-from sblkit.solvers.laplace_background import LinearSearch
+from sblkit.solvers.laplace.background import LinearSearch
+from sblkit.solvers.laplace.classes import begin, climb, combine, contests
 
 
 class SBLClassifier(LaplaceClassifier, BaseEstimator):

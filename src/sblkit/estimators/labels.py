@@ -11,10 +11,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sblkit.api import checks
 from sblkit.api.watching import warn_of
 from sblkit.estimators.inputs import flag, new_rows, row_weights, training_data
-from sblkit.inference.logits import LogitPosterior
+from sblkit.inference.labels.logits import LogitPosterior
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.solvers.classes import Classification, Settings
+from sblkit.solvers.laplace.classes import Classification, Settings
 
 
 class LaplaceClassifier(ClassifierMixin, ABC):

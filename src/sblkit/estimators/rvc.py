@@ -2,8 +2,6 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from sblkit.estimators.kernels import Kernel
 from sblkit.estimators.labels import LaplaceClassifier
 from sblkit.estimators.machine import KernelMachine
@@ -58,25 +56,6 @@ class RVC(LaplaceClassifier, KernelMachine):
     >>> model.predict([[0.0, 0.0], [2.0, 0.0]]).tolist()
     ['in', 'out']
     """
-
-    def __init__(
-        self,
-        kernel: Any = "rbf",
-        *,
-        gamma: str | float = "scale",
-        degree: float = 3,
-        coef0: float = 0.0,
-        fit_intercept: bool = True,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-    ) -> None:
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.

@@ -11,13 +11,13 @@ import numpy as np
 
 from sblkit.estimators.kernels import Kernel
 from sblkit.estimators.rows import fingerprints
-from sblkit.inference.laplace import Laplace
+from sblkit.inference.labels.laplace import Laplace
 from sblkit.linalg.dense import Array
 from sblkit.model.features import DenseFeatures, Features
 from sblkit.model.prior import support_price
-from sblkit.solvers.classes import Classification, Settings, begin, combine, contests
-from sblkit.solvers.laplace_newton import LaplaceStep
-from sblkit.solvers.laplace_team import climb_with_teams
+from sblkit.solvers.laplace.classes import Classification, Settings, begin, combine, contests
+from sblkit.solvers.laplace.newton import LaplaceStep
+from sblkit.solvers.laplace.team import climb_with_teams
 from sblkit.solvers.moves import NOTHING
 
 # A batch holds this many entries, unless that is fewer than the first number of candidates. It

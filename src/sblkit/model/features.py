@@ -121,7 +121,9 @@ def _unit_scale(matrix: Any, power: Array, shift: Array) -> Array:
     lost = np.flatnonzero(np.abs(power) < LEAST_POWER)
     if len(lost) and 0 < abs(matrix[:, lost]).sum(0).max() < LEAST_POWER**0.25:
         raise ValueError("X, or its kernel, has values whose squares underflow; rescale X")
-    return np.where(np.sqrt(np.maximum(power, 0.0)) > CONSTANT * np.abs(shift), power, np.inf) ** -0.5
+    return (
+        np.where(np.sqrt(np.maximum(power, 0.0)) > CONSTANT * np.abs(shift), power, np.inf) ** -0.5
+    )
 
 
 class WithBackground(Features):

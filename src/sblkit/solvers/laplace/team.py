@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from sblkit.inference.condition import condition
-from sblkit.inference.laplace import Laplace
-from sblkit.solvers.classes import Settings, climb
+from sblkit.inference.labels.laplace import Laplace
 from sblkit.solvers.driver import Outcome
-from sblkit.solvers.laplace_newton import ROUGH_MODE, LaplaceStep
+from sblkit.solvers.laplace.classes import Settings, climb
+from sblkit.solvers.laplace.newton import ROUGH_MODE, LaplaceStep
 
 # A team has this many members, or as many as are active, but at most this share of the rows.
 TEAM, ROW_SHARE = 32, 0.25

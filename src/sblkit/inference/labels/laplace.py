@@ -10,7 +10,7 @@ import numpy as np
 
 from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional
-from sblkit.inference.likelihood import Expansion, Likelihood, Point
+from sblkit.inference.labels.likelihood import Expansion, Likelihood, Point
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sblkit.inference.laplace import Laplace
+from sblkit.inference.labels.laplace import Laplace
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional, Curvature
-from sblkit.inference.laplace import Laplace, find_mode
+from sblkit.inference.labels.laplace import Laplace, find_mode
 from sblkit.linalg import dense
 from sblkit.model.problem import Problem
 from sblkit.solvers.admission import Scout
+from sblkit.solvers.laplace.step import bounded_step
 from sblkit.solvers.moves import NOTHING
-from sblkit.solvers.laplace_step import bounded_step
 
 # A column is a candidate once its q / s is this far above 1.
 ENTRY = 1.001

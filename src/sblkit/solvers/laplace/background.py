@@ -10,14 +10,14 @@ from functools import cached_property
 import numpy as np
 
 from sblkit.inference.condition import condition
-from sblkit.inference.laplace import Laplace
+from sblkit.inference.labels.laplace import Laplace
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.features import Features, WithBackground
-from sblkit.solvers.classes import Settings, begin
 from sblkit.solvers.driver import Outcome, drive
-from sblkit.solvers.laplace_newton import ROUGH_MODE, LaplaceStep
-from sblkit.solvers.laplace_priced import PricedSearch, objective, refitted
+from sblkit.solvers.laplace.classes import Settings, begin
+from sblkit.solvers.laplace.newton import ROUGH_MODE, LaplaceStep
+from sblkit.solvers.laplace.priced import PricedSearch, objective, refitted
 
 # The background must gain this many nats over the sparse model, and this many over the empty one,
 # which labels that are pure noise do about once in 100 times.

@@ -12,13 +12,13 @@ import numpy as np
 
 from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional, Curvature
-from sblkit.inference.laplace import Laplace
+from sblkit.inference.labels.laplace import Laplace
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.prior import support_price
 from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio, unrivalled
-from sblkit.solvers.laplace_newton import ROUGH_MODE, LaplaceStep, advance, laplace_newton
-from sblkit.solvers.laplace_step import bounded_step
+from sblkit.solvers.laplace.newton import ROUGH_MODE, LaplaceStep, advance, laplace_newton
+from sblkit.solvers.laplace.step import bounded_step
 
 # See `price`: the waiver is whole up to this many columns, and fades beyond.
 FEW_COLUMNS = 4

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sblkit.inference.laplace import Laplace, approximate
-from sblkit.inference.likelihood import Likelihood, Logistic, Softmax
-from sblkit.inference.logits import LogitPosterior
+from sblkit.inference.labels.laplace import Laplace, approximate
+from sblkit.inference.labels.likelihood import Likelihood, Logistic, Softmax
+from sblkit.inference.labels.logits import LogitPosterior
 from sblkit.linalg.dense import Array
 from sblkit.model.features import Features
 from sblkit.model.groups import Groups, Singletons
 from sblkit.solvers.driver import Outcome, drive
-from sblkit.solvers.laplace_newton import ROUGH_MODE, LaplaceStep, laplace_newton
+from sblkit.solvers.laplace.newton import ROUGH_MODE, LaplaceStep, laplace_newton
 from sblkit.solvers.moves import NOTHING
 
 # The last expansion is within this many nats of the mode, and its Newton step is nearer still.

@@ -1,0 +1,1 @@
+"""The posterior given class labels, by the Laplace approximation."""

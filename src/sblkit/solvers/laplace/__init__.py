@@ -1,0 +1,1 @@
+"""Searches for the variances of a classifier, judged by the Laplace evidence."""

@@ -1,18 +1,30 @@
 """Accept A in each of its forms."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sblkit.api import checks
+from sblkit.api.operators import checked_operator, is_operator, to_host, wrap
 from sblkit.inference.covariance import Covariance
+from sblkit.inference.probed_covariance import ProbedCovariance
 from sblkit.linalg import dense
+from sblkit.linalg.arrays import Space, random_signs
 from sblkit.linalg.dense import Array
+from sblkit.linalg.operator import Operator
 from sblkit.model.dictionary import DenseDictionary, Dictionary
+from sblkit.model.operator import OperatorDictionary
 from sblkit.model.sparse import SparseDictionary
 
 # Up to this many entries (2 MB), dense products beat the overhead of any other form.
 SMALL = 2**18
+
+# A product with an operator costs more than one with a sparse matrix, so more of them are formed.
+SMALL_OPERATOR = 2**20
+
+# A covariance that is itself estimated is read with this many products, to 6% in a std.
+VARIANCE_PROBES = 128
 
 
 def is_sparse(A: Any) -> bool:
@@ -20,20 +32,27 @@ def is_sparse(A: Any) -> bool:
     return hasattr(A, "tocsc") and hasattr(A, "__array_priority__")
 
 
-def as_dictionary(A: Any) -> Dictionary:
-    """Return ``A`` as a dictionary with finite entries."""
+def as_dictionary(A: Any, y: Any = None) -> Dictionary:
+    """Return ``A`` as a dictionary with finite entries. An operator works where ``y`` lives."""
     if isinstance(A, Dictionary):
         return A
-    if is_sparse(A):
+    A = to_host(A)
+    if isinstance(A, Operator) or is_operator(A):
+        operator = A if isinstance(A, Operator) else checked_operator(A, y)
+        dictionary = OperatorDictionary(operator, exact=True)
+        if operator.shape[0] * operator.shape[1] > SMALL_OPERATOR:
+            return dictionary
+        A = dictionary.matrix()
+    elif is_sparse(A):
         matrix = sparse_numbers("A", A)
         if matrix.shape[0] * matrix.shape[1] > SMALL:
             return _within_range(SparseDictionary(matrix))
         A = matrix.toarray()
-    dictionary = DenseDictionary(checks.numbers("A", A, (2,)))
+    stored = DenseDictionary(checks.numbers("A", A, (2,)))
     # The column norms are needed anyway, and they are finite only if every entry is.
-    if not np.isfinite(dictionary.energy).all():
-        checks.finite("A", dictionary.matrix, (2,))
-    return _within_range(dictionary)
+    if not np.isfinite(stored.energy).all():
+        checks.finite("A", stored.matrix, (2,))
+    return _within_range(stored)
 
 
 def _within_range(dictionary: DenseDictionary | SparseDictionary) -> Dictionary:
@@ -85,7 +104,11 @@ class NewRows:
     def __init__(self, A_new: Any, n: int, active: Array, centre: Array | None) -> None:
         self._offset = None if centre is None else centre[None, active]
         self._rows: Array | None = None
-        if is_sparse(A_new):
+        whole: Any
+        A_new = to_host(A_new)
+        if is_operator(A_new):
+            self.single, whole = False, wrap("A_new", A_new, Space())
+        elif is_sparse(A_new):
             self.single = A_new.ndim == 1
             whole = sparse_numbers("A_new", A_new.reshape(1, -1) if self.single else A_new)
         else:
@@ -98,6 +121,8 @@ class NewRows:
             self._rows = dense.take_columns(whole, active)
             if self._offset is not None:
                 self._rows = self._rows - self._offset
+        elif isinstance(whole, Operator):
+            self._product = partial(_times_active, whole, active)
         else:
             self._product = whole[:, active].__matmul__
 
@@ -114,13 +139,24 @@ class NewRows:
         """Return the variance of each row's product with coefficients of this covariance."""
         if self._rows is not None:
             return covariance.variance_of(self._rows)
-        rank = covariance.root_shape[0]
-        parts = (np.arange(rank)[part] for part in dense.chunks(rank, max(rank, self._longest)))
-        spreads = (self.times(covariance.color(dense.unit_columns(rank, part))) for part in parts)
+        rank, rng = covariance.root_shape[0], np.random.default_rng(0)
+        probed = isinstance(covariance, ProbedCovariance)
+        count = VARIANCE_PROBES if probed else rank
+
+        def white(index: Array) -> Array:
+            if probed:
+                return random_signs(rng, (len(index), rank), False).T / count**0.5
+            return dense.unit_columns(rank, index)
+
+        parts = (np.arange(count)[part] for part in dense.chunks(count, max(rank, self._longest)))
+        spreads = (self.times(covariance.color(white(part))) for part in parts)
         return np.asarray(sum(map(dense.row_energy, spreads)))
 
 
-def new_columns(A_new: Any, n: int, index: Array) -> Array:
-    """Return the columns ``index`` of rows to predict at, which must have ``n`` columns."""
-    rows = NewRows(A_new, n, index, None)
-    return rows.times(np.eye(len(index))) if rows._rows is None else rows._rows
+def _times_active(operator: Operator, active: Array, coefficients: Array) -> Array:
+    full = np.zeros((operator.shape[1], coefficients.shape[1]), coefficients.dtype, order="F")
+    full[active] = coefficients
+    product = operator.times(full)
+    if not np.isfinite(product).all():
+        raise ValueError("A_new must be finite (no NaN or infinity), but its product is not")
+    return product

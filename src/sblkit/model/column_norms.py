@@ -1,0 +1,61 @@
+"""The squared column norms of an operator: exact if that takes few products, else estimated."""
+
+import numpy as np
+
+from sblkit.linalg import dense
+from sblkit.linalg.arrays import random_signs
+from sblkit.linalg.dense import Array
+from sblkit.linalg.operator import Operator, unit_rows
+
+# Each half of the estimate takes this many products. Alone, they find a norm to 12%.
+PROBES = 16
+
+# Neighbouring columns are pooled in runs of this length, which fit in the bands of a transform.
+RUN = 32
+
+# A column whose estimate is this many standard errors from the pooled value keeps its own.
+OUTLIER = 6.0
+
+
+def exact_energy(operator: Operator) -> Array:
+    """Return the squared column norms, from ``min(m, n)`` products."""
+    m, n = operator.shape
+    side = min(m, n)
+    units = (unit_rows(side, np.arange(side)[part]) for part in dense.chunks(side, 16 * max(m, n)))
+    if n <= m:
+        return np.concatenate([dense.column_energy(operator.times(block)) for block in units])
+    return np.asarray(sum(dense.row_energy(operator.correlate(block)) for block in units))
+
+
+def probed_energy(operator: Operator) -> Array:
+    """Estimate the squared column norms, pooling them as far as they prove to be alike."""
+    (m, n), rng = operator.shape, np.random.default_rng(0)
+    halves = np.zeros((2, n))
+    for half in halves:
+        for part in dense.chunks(PROBES, 4 * max(m, n)):
+            probes = random_signs(rng, (len(range(PROBES)[part]), m), operator.is_complex)
+            half += dense.row_energy(operator.correlate(probes.T)) / PROBES
+    energy = halves.mean(0)
+    seen = (halves > 0).all(0) & np.isfinite(energy)
+    if seen.any():
+        pooled = np.exp(_pool(*np.log(halves[:, seen])))
+        # The mean of logarithms falls short of the logarithm of the mean.
+        energy[seen] = pooled * np.mean(energy[seen] / pooled)
+    return energy
+
+
+def _pool(first: Array, second: Array) -> Array:
+    """Denoise the mean of two independent estimates, whose difference shows the noise."""
+    mean, noise = (first + second) / 2, (first - second) / 2
+    run = np.arange(len(mean)) // RUN
+    run_mean, run_noise = ((np.bincount(run, v) / np.bincount(run))[run] for v in (mean, noise))
+    between, within = run_mean - mean.mean(), mean - run_mean
+    pooled = mean.mean() + _trust(between, run_noise) * between
+    pooled += _trust(within, noise - run_noise) * within
+    return np.where((pooled - mean) ** 2 > OUTLIER**2 * np.mean(noise**2), mean, pooled)
+
+
+def _trust(values: Array, noise: Array) -> float:
+    """Return the share of the variance of ``values`` that is not noise."""
+    variance = dense.energy(values)
+    return max(0.0, 1.0 - dense.energy(noise) / variance) if variance else 0.0

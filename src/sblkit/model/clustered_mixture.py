@@ -1,0 +1,168 @@
+"""A prior of zeros and a few Gaussians, in which neighbours may be alike.
+
+It is learned from readings: each coefficient plus Gaussian noise whose variance is its doubt.
+"""
+
+import math
+from copy import copy
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sblkit.linalg.arrays import Tensor
+from sblkit.linalg.iterative import TINY
+from sblkit.model.product_problem import ProductProblem
+
+# The first guess at the slabs' variances, over their mean. They start equally likely.
+SPREADS = np.array([0.05, 0.25, 0.8, 2.9])
+
+# The first guess at the number of non-zeros, per row of A or per column, whichever is less.
+DENSITY = 0.25
+
+# The least variances of the slabs, in doubts: with slabs that may be hard to tell from noise,
+# and without them. They are staggered, because slabs that meet never part again.
+FAINT, PLAIN = np.array([0.3, 2.0, 4.0, 8.0]), np.array([20.0, 25.0, 30.0, 35.0])
+
+# Faint slabs must be worth this many nats, after so many steps of EM on the mixture without them.
+FAINT_PRICE, PLAIN_STEPS = 4.0, 5
+
+# The offsets of a group's neighbours, and how often it may be like one. Wavelets mostly are.
+NEIGHBOURS, KINSHIPS = (-1, 1), (0.1, 0.3, 0.6, 0.85)
+
+# Each step up that list must gain this many nats, so that chance alone does not climb it.
+KINSHIP_PRICE = 5.0
+
+# Each component is credited with this many members, so that none dies for good.
+PSEUDO_COUNT = 0.01
+
+# EM crawls on the weight of a faint slab, so its step is made up to this many times longer.
+# What that adds stays within these factors.
+LONGEST, LEAP = 10.0, (0.25, 1.5)
+
+
+class Belief(NamedTuple):
+    """The posterior of each coefficient, given its reading.
+
+    Attributes
+    ----------
+    shrinkage : array of shape (n,)
+        The posterior mean over the reading.
+    left : array of shape (n,)
+        One less that, accurate when it is tiny.
+    variance : array of shape (n,)
+    inclusion : array with one entry per group
+    evidence : float
+        The log odds of the readings against all coefficients being zero.
+    """
+
+    shrinkage: Tensor
+    left: Tensor
+    variance: Tensor
+    inclusion: Tensor
+    evidence: float
+
+
+class ClusteredMixture:
+    """Each group is zero, or is drawn from one of the Gaussian slabs.
+
+    With a learned probability, the kinship, it takes the component of one of its neighbours.
+
+    Parameters
+    ----------
+    scale : array of shape (n,) or (1,)
+        Multiplies the variances of the slabs, column by column. Its mean is 1.
+    clustered : bool
+        Whether the kinship may be above zero.
+    """
+
+    def __init__(self, problem: ProductProblem, scale: Tensor, clustered: bool) -> None:
+        self._problem, self._scale, n = problem, scale, problem.operator.shape[1]
+        density = DENSITY * min(problem.host.n_rows / n, 1.0)
+        self.weights = np.append(1.0 - density, np.full(len(SPREADS), density / len(SPREADS)))
+        self.variances = SPREADS * problem.host.n_rows / (n * density)
+        self._floors = FAINT
+        self._clustered = clustered and problem.groups.count > len(NEIGHBOURS)
+
+    def update(self, power: Tensor, doubt: Tensor) -> Belief:
+        """Return the belief for readings of this ``power``, and take a step of EM."""
+        problem = self._problem
+        space, xp, groups = problem.space, problem.space.xp, problem.groups
+        clarity = self._scale / doubt
+        typical = 1.0 / problem.typical(clarity)
+        reach = space.put(np.maximum(self.variances, self._floors * typical)[:, None]) * clarity
+        gains = reach / (1.0 + reach)
+        fits = groups.total(problem.host.weight * (gains * (power / doubt) - xp.log1p(reach)))
+        members, evidence = self._classify(fits)
+        self._learn_weights(members)
+        first = groups.spread(members) * gains
+        second = first * gains
+        variances = xp.vecdot(second, power / self._scale) / (xp.sum(first, axis=1) + TINY)
+        self.variances = space.get(variances)
+        shrinkage = xp.sum(first, axis=0)
+        scatter = xp.clip(xp.sum(second, axis=0) - shrinkage * shrinkage, 0.0, None)
+        variance = shrinkage * doubt + power * scatter
+        # Rounding hides what a wide slab leaves, so the least that any slab leaves is a floor.
+        left = xp.maximum(1.0 - shrinkage, 1.0 / (1.0 + xp.max(reach, axis=0)))
+        return Belief(shrinkage, left, variance, xp.sum(members, axis=0), evidence)
+
+    def plainer(self, power: Tensor, doubt: Tensor, belief: Belief) -> tuple[Self, Belief] | None:
+        """Return this mixture without faint slabs, if more doubt explains the readings as well.
+
+        Faint slabs and noise trade off almost freely, so EM alone may never make up its mind.
+        """
+        if self._floors is PLAIN:
+            return None
+        problem, space, plain = self._problem, self._problem.space, copy(self)
+        plain._floors, strength, count = PLAIN, power / doubt, space.total(problem.reached)
+        other, inflation = plain.update(power, doubt), 1.0
+        for _ in range(PLAIN_STEPS):
+            if problem.host.noise is None:
+                zero = problem.groups.spread(1.0 - other.inclusion) * problem.reached
+                inflation = max(1.0, space.total(zero * strength) / (space.total(zero) + TINY))
+            other = plain.update(power, inflation * doubt)
+        null = space.total(strength) * (1.0 - 1.0 / inflation) - count * math.log(inflation)
+        gain = other.evidence + problem.host.weight * null - belief.evidence
+        return (plain, other) if gain > -FAINT_PRICE else None
+
+    def _classify(self, fits: Tensor) -> tuple[Tensor, float]:
+        """Return each group's probability of each slab, given their log likelihoods over zero's."""
+        space, xp = self._problem.space, self._problem.space.xp
+        top = xp.clip(xp.max(fits, axis=0), 0.0, None)
+        fits -= top
+        slabs, zero = xp.exp(fits), xp.exp(-top)
+        total = self.weights[0] * zero + space.put(self.weights[1:]) @ slabs
+        slabs, zero = slabs / total, zero / total
+        members = slabs * space.put(self.weights[1:, None])
+        evidence = space.total(top + xp.log(total))
+        if not self._clustered:
+            return members, evidence
+        # The neighbours are judged on their own readings, or a group would hear its own echo.
+        near = sum(xp.roll(members, shift, axis=1) for shift in NEIGHBOURS) / len(NEIGHBOURS)
+        zero *= xp.clip(1.0 - xp.sum(near, axis=0), 0.0, None)
+        near *= slabs
+        advantage = xp.sum(near, axis=0) + zero - 1.0
+        kinship, gain = self._kinship(advantage)
+        if kinship:
+            members = (members + kinship * (near - members)) / (1.0 + kinship * advantage)
+        # Each pair of neighbours was counted from both sides.
+        return members, evidence + gain / 2
+
+    def _kinship(self, advantage: Tensor) -> tuple[float, float]:
+        """Return it and its gain, given how much better each group's neighbours predict it."""
+        space, chosen, best = self._problem.space, 0.0, 0.0
+        for kinship in KINSHIPS:
+            evidence = space.total(space.xp.log1p(kinship * advantage))
+            if evidence < best + KINSHIP_PRICE:
+                break
+            chosen, best = kinship, evidence
+        return chosen, best
+
+    def _learn_weights(self, members: Tensor) -> None:
+        """Take a step of EM, lengthened by the share of the information that it lacks."""
+        space, count = self._problem.space, members.shape[1]
+        counts = space.get(space.xp.sum(members, axis=1))
+        sure = space.get(members @ space.xp.sum(members, axis=0))
+        length = np.minimum((counts + 1.0) / (sure + 1.0), LONGEST)
+        counts = np.append(max(count - counts.sum(), 0.0), counts) + PSEUDO_COUNT
+        counts[1:] *= np.clip((counts / (count * self.weights))[1:] ** (length - 1.0), *LEAP)
+        self.weights = counts / counts.sum()

@@ -1,0 +1,122 @@
+"""Expectation propagation (Minka, 2001), with a mixture prior that is learned on the way.
+
+Each coefficient's prior is stood in for by a Gaussian, its site. The linear solve gives what the
+data say of each coefficient; the mixture turns that into a mean and a variance; and the site moves
+so that it would give the same two. Unlike in VAMP, every site has its own variance, which is what
+keeps the iteration stable on coherent columns.
+"""
+
+import math
+from collections.abc import Generator
+
+from sblkit.inference.probed import Estimate, Prober
+from sblkit.linalg.arrays import Tensor
+from sblkit.model.clustered_mixture import Belief, ClusteredMixture
+from sblkit.model.product_problem import ProductProblem
+from sblkit.solvers.matrix_free.noise import NoiseLearner
+from sblkit.solvers.matrix_free.step import ProbedStep, bar, strength
+
+# The share of the data's power that is first put down to noise.
+START_NOISE = 0.1
+
+# The share of the way that a site moves in a step, at most. Coherent columns move more slowly,
+# or the first of two rivals to get ahead would win.
+BOLD, CAUTIOUS = 0.6, 0.3
+
+# A site that turns back slows by the first factor, down to the least pace, and any other speeds up
+# by the second. Smaller turns than the last number are within the error of the solves.
+BRAKE, RELEASE, MEEKEST, TURN = 0.6, 1.15, 0.03, 1e-4
+
+# Sites that still wander after this many steps are slowed by this factor at each further one.
+PATIENCE, COOLING = 30, 0.9
+
+# Where the mixture's variance exceeds the doubt no Gaussian can match it, so the ratio is capped.
+WIDEST = 0.95
+
+# The ratio is kept this far from 0 and 1, where a site's variance would be zero or infinite.
+NARROWEST, SUREST = 1e-9, 0.999
+
+# A sparse answer will do if it adds less than this share to the expected squared error,
+# or less than so many nats, which chance alone can do.
+SPARSE_ENOUGH, CHANCE = 0.12, 12.0
+
+
+def propagate(
+    prober: Prober, scales: list[Tensor], tol: float, must_be_sparse: bool
+) -> Generator[ProbedStep, None, ProbedStep]:
+    """Iterate until settled, and then return the last step if a sparse answer is called for.
+
+    One mixture is learned for each of ``scales``, and each step follows the more probable.
+    """
+    problem, space = prober.problem, prober.space
+    mixtures = [ClusteredMixture(problem, scale, clustered=prober.pooled) for scale in scales]
+    sites, learner = _Sites(prober), NoiseLearner(problem)
+    noise, mean, calm = max(problem.host.noise or 0.0, START_NOISE), 0.0, False
+    while True:
+        estimate = prober.estimate(sites.variance, noise, sites.centre)
+        power = space.power(estimate.cavity)
+        beliefs = ((mixture, mixture.update(power, estimate.doubt)) for mixture in mixtures)
+        mixture, belief = max(beliefs, key=lambda pair: pair[1].evidence)
+        mean, before, noise = belief.shrinkage * estimate.cavity, mean, learner.next(estimate)
+
+        # Squared errors are counted in doubts, which makes every column count alike.
+        risk = space.total(belief.variance / estimate.doubt) + 1.0
+        change = space.total(space.power(mean - before) / estimate.doubt) / risk
+        # One calm step may be only a turning point.
+        was_calm, calm = calm, max(change, abs(math.log(noise / estimate.noise))) <= tol
+        settled = calm and was_calm
+        if settled and (plainer := mixture.plainer(power, estimate.doubt, belief)):
+            mixtures, belief, settled = [plainer[0]], plainer[1], False
+
+        gamma = _same_mean(problem, belief, estimate.doubt)
+        cost = prober.rough_cost(estimate._replace(variance=gamma, mean=mean))
+        step = ProbedStep(gamma, estimate, cost, settled, belief.inclusion, averaged=True)
+        if settled and (must_be_sparse or _is_sparse(problem, estimate, belief, risk)):
+            return step
+        yield step
+        sites.move(estimate, belief)
+
+
+def _same_mean(problem: ProductProblem, belief: Belief, doubt: Tensor) -> Tensor:
+    """Return the variances of the Gaussian prior centred on zero that gives the belief's mean."""
+    gamma = belief.shrinkage * doubt / belief.left
+    return problem.groups.spread(problem.groups.mean(gamma)) * problem.reached
+
+
+def _is_sparse(problem: ProductProblem, estimate: Estimate, belief: Belief, risk: float) -> bool:
+    """Return whether little is lost by keeping only the groups that would pay their price."""
+    space = problem.space
+    needed = bar(problem, space.total(belief.inclusion > 0.5))
+    dropped = problem.groups.spread(space.mask(strength(problem, estimate) < needed))
+    lost = dropped * belief.shrinkage**2 * space.power(estimate.cavity) / estimate.doubt
+    return space.total(lost) < max(SPARSE_ENOUGH * risk, CHANCE / problem.host.weight)
+
+
+class _Sites:
+    """The Gaussian stand-in for each coefficient's prior."""
+
+    def __init__(self, prober: Prober) -> None:
+        self._space, n = prober.space, prober.problem.operator.shape[1]
+        self.variance = prober.space.full(n, (1.0 - START_NOISE) * prober.problem.host.n_rows / n)
+        self.centre: Tensor = 0.0
+        self._fastest, self._moves = BOLD if prober.pooled else CAUTIOUS, 0
+        self._pace, self._heading = self._fastest, 0.0
+
+    def move(self, estimate: Estimate, belief: Belief) -> None:
+        """Move part of the way to the sites that match ``belief``, in natural parameters."""
+        space, xp, shrinkage = self._space, self._space.xp, belief.shrinkage
+        share = xp.clip(belief.variance / estimate.doubt, NARROWEST, WIDEST)
+        share = xp.maximum(share, xp.clip(shrinkage, None, SUREST))
+        precision = (1.0 - share) / (share * estimate.doubt)
+        pull = (shrinkage - share) / (share * estimate.doubt) * estimate.cavity
+
+        self._moves += 1
+        if self._moves > PATIENCE:
+            self._fastest = max(COOLING * self._fastest, MEEKEST)
+        heading = share - self.variance / (self.variance + estimate.doubt)
+        turned = space.mask(heading * self._heading < -TURN)
+        pace = xp.clip(self._pace * (RELEASE + (BRAKE - RELEASE) * turned), MEEKEST, self._fastest)
+        self._pace, self._heading = pace, heading
+        kept = (1.0 - pace) / self.variance
+        self.variance = 1.0 / (pace * precision + kept)
+        self.centre = (pace * pull + kept * self.centre) * self.variance

@@ -1,0 +1,88 @@
+"""Run the stages that the prior and the start call for, and read off the support."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from sblkit.inference.inclusion import FAINTEST
+from sblkit.inference.probed import Prober
+from sblkit.linalg.arrays import Tensor
+from sblkit.linalg.dense import Array
+from sblkit.solvers.matrix_free.propagation import START_NOISE, propagate
+from sblkit.solvers.matrix_free.pruning import prune
+from sblkit.solvers.matrix_free.step import ProbedStep
+
+# Probes know the variances to a few percent at best, so a smaller tolerance gains nothing.
+TOL, MAX_ITER = 0.03, 300
+
+# Groups that are less probable than this after propagation do not start in the support.
+PLAUSIBLE = 0.1
+
+# If squared column norms span more than this factor, it matters in which units the prior holds.
+UNEVEN = 4.0
+
+
+def search(
+    prober: Prober,
+    prior: str,
+    coefficient: Array,
+    gamma: Array | None,
+    noise: float | None,
+    tol: float,
+) -> Iterator[ProbedStep]:
+    """Yield the steps of a fit, from the caller's ``gamma`` and ``noise`` where they are given.
+
+    ``coefficient`` is the caller's value of a coefficient of 1, for each column.
+    """
+    problem, space = prober.problem, prober.space
+    if gamma is not None:
+        noise = max(problem.host.noise or noise or START_NOISE, problem.least_noise)
+        yield from prune(prober, space.put(gamma), noise, tol, priced=prior != "flat")
+        return
+    last = yield from propagate(prober, _scales(prober, coefficient), tol, prior != "auto")
+    assert last.inclusion is not None
+    if prior == "auto" and prober.pooled:
+        # With no rivals to choose between, dropping the improbable groups is all that is left.
+        kept = last.gamma * problem.groups.spread(space.mask(last.inclusion > 0.5))
+        estimate = prober.polish(kept, last.estimate)
+        yield ProbedStep(
+            kept, estimate, prober.rough_cost(estimate), estimate.solved, last.inclusion
+        )
+        return
+    start = problem.groups.mean(space.power(last.estimate.mean))
+    start = start * space.mask(last.inclusion > PLAUSIBLE)
+    for step in prune(prober, start, last.estimate.noise, tol, priced=prior != "flat"):
+        # Propagation weighs similar columns against each other, which one support cannot.
+        yield step._replace(inclusion=last.inclusion)
+
+
+def _scales(prober: Prober, coefficient: Array) -> list[Tensor]:
+    """Return the scales on which coefficients may be alike: the solver's, and the caller's."""
+    reached = prober.problem.host.dictionary.energy > 0
+    scales = [np.ones(1)]
+    if reached.any():
+        least = coefficient[reached].min()
+        energy = np.where(reached, np.maximum((least / coefficient) ** 2, 1e-100), 1.0)
+        if energy.min() < 1.0 / UNEVEN:
+            scales.append(energy / energy.mean())
+    return [prober.space.put(scale) for scale in scales]
+
+
+def finish(prober: Prober, step: ProbedStep) -> tuple[Tensor, Tensor]:
+    """Return whether each group is in the support, and its probability of being non-zero."""
+    problem, space, xp = prober.problem, prober.space, prober.space.xp
+    groups, estimate, weight = problem.groups, step.estimate, problem.host.weight
+    if step.averaged:
+        assert step.inclusion is not None
+        return step.inclusion > 0.5, step.inclusion
+    support = groups.total(step.gamma) > 0
+    if step.inclusion is not None:
+        return support, step.inclusion
+    # As for an exact fit, non-zeros are taken to be as large and as frequent as the active ones.
+    k = space.total(support)
+    slab = space.total(groups.mean(step.gamma)) / max(k, 1.0)
+    reach = max(slab, FAINTEST * estimate.noise / (2 * weight)) / estimate.doubt
+    gain = reach / (1.0 + reach) * space.power(estimate.cavity) / estimate.doubt - xp.log1p(reach)
+    log_odds = math.log((k + 0.5) / (groups.count - k + 0.5)) + weight * groups.total(gain)
+    return support, (1.0 + xp.tanh(log_odds / 2)) / 2

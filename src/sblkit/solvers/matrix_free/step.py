@@ -1,0 +1,43 @@
+"""What the stages of the matrix-free solver share."""
+
+from typing import NamedTuple
+
+from sblkit.inference.probed import Estimate
+from sblkit.linalg.arrays import Tensor
+from sblkit.model.prior import marginal_price
+from sblkit.model.product_problem import ProductProblem
+from sblkit.solvers.admission import entry_bar
+
+
+class ProbedStep(NamedTuple):
+    """Where the solver stands.
+
+    Attributes
+    ----------
+    gamma : array of shape (n,)
+    estimate : Estimate
+        The latest posterior.
+    inclusion : array with one entry per group, or None
+        What propagation found, if it ran.
+    averaged : bool
+        Whether the mean is an average over supports. The estimate is then that of the sites,
+        and ``gamma`` is the prior centred on zero that has the same mean.
+    """
+
+    gamma: Tensor
+    estimate: Estimate
+    cost: float
+    converged: bool = False
+    inclusion: Tensor | None = None
+    averaged: bool = False
+
+
+def strength(problem: ProductProblem, estimate: Estimate) -> Tensor:
+    """Return each group's ``q / s`` without its own prior: 1 on average if it is zero."""
+    return problem.groups.mean(problem.space.power(estimate.cavity) / estimate.doubt)
+
+
+def bar(problem: ProductProblem, k: float) -> Tensor:
+    """Return the `strength` at which a group pays the sparse prior's price, after ``k`` others."""
+    price = marginal_price(int(k), problem.groups.count) / problem.host.weight
+    return problem.groups.by_size(lambda size: entry_bar(price / size))

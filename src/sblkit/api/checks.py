@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+from sblkit.linalg.memory import IN_PIECES, require_memory
 from sblkit.model.groups import Groups, Singletons
 from sblkit.model.noise import Whitener
 
@@ -31,7 +32,9 @@ def numbers(name: str, value: Any, dimensions: tuple[int, ...]) -> Array:
         raise ValueError(f"{name} must have {allowed} dimensions, but has shape {array.shape}")
     if not array.size:
         raise ValueError(f"{name} is empty: its shape is {array.shape}")
-    array = array.astype(complex if array.dtype.kind == "c" else float, copy=False)
+    dtype = np.dtype(complex if array.dtype.kind == "c" else float)
+    require_memory(array.size * dtype.itemsize, f"{name} in double precision", IN_PIECES)
+    array = array.astype(dtype, copy=False)
     return array if array.flags.forc else np.ascontiguousarray(array)
 
 

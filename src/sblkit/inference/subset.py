@@ -4,6 +4,7 @@ import numpy as np
 
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+from sblkit.linalg.memory import require_working_set
 from sblkit.model.problem import Problem
 
 
@@ -29,6 +30,7 @@ class Subset:
         self.problem, self.chosen = problem, chosen
         self.groups = problem.groups.select(chosen)
         if columns is None:
+            _require_room(problem, len(self.indices()))
             columns = np.asfortranarray(problem.dictionary.columns(self.indices()))
         self.columns = columns
         self._gram = gram
@@ -58,7 +60,9 @@ class Subset:
         if not len(more):
             return self
         problem, k = self.problem, self.columns.shape[1]
-        added = problem.dictionary.columns(problem.groups.members(more))
+        members = problem.groups.members(more)
+        _require_room(problem, k + len(members))
+        added = problem.dictionary.columns(members)
         columns = np.empty((len(added), k + added.shape[1]), added.dtype, order="F")
         columns[:, :k], columns[:, k:] = self.columns, added
         gram = self._gram
@@ -66,3 +70,7 @@ class Subset:
             cross = dense.correlate(columns, added)
             gram = dense.hermitian_blocks(gram, cross[:k], cross[k:])
         return Subset(problem, np.concatenate([self.chosen, more]), columns, gram)
+
+
+def _require_room(problem: Problem, k: int) -> None:
+    require_working_set(problem.dictionary.shape[0], k, problem.dictionary.dtype.itemsize)

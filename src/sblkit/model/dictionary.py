@@ -7,6 +7,7 @@ import numpy as np
 
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+from sblkit.linalg.memory import IN_PIECES, require_memory
 from sblkit.model.noise import Whitener
 
 
@@ -57,6 +58,7 @@ class DenseDictionary(Dictionary):
         return dense.correlate(self.matrix, vectors)
 
     def whitened(self, whitener: Whitener) -> Dictionary:
+        require_memory(2.0 * self.matrix.nbytes, "A with its centred or weighted copy", IN_PIECES)
         return DenseDictionary(whitener(self.matrix))
 
 

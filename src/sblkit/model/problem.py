@@ -7,6 +7,7 @@ import numpy as np
 
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+from sblkit.linalg.memory import IN_PIECES, require_memory
 from sblkit.model.dictionary import DenseDictionary, Dictionary, ScaledDictionary
 from sblkit.model.groups import Groups
 
@@ -53,6 +54,8 @@ class Problem:
         m, n = self.dictionary.shape
         if m < 1.5 * n or (m * n > MOST_GATHERED and not _is_stored(self.dictionary)):
             return self
+        size = self.dictionary.dtype.itemsize * 2.0 * n * (m + n)
+        require_memory(size, f"reducing {m} rows to {n}", IN_PIECES)
         matrix = self.dictionary.columns(np.arange(n))
         if self.dictionary not in _FACTORS:
             _FACTORS[self.dictionary] = dense.accurate_cholesky(dense.gram(matrix))

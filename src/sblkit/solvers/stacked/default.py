@@ -19,7 +19,7 @@ from sblkit.solvers.stacked.propagation import Averages, propagate, suits_propag
 from sblkit.solvers.stacked.review import review
 
 # The second start takes the columns above this probability: dropping one is easier than finding it.
-LIKELY = 0.1
+LIKELY = 0.2
 
 # Where a slab counts more non-zeros than this share of the rows of a wide problem, and no support
 # is clear, one site variance finds the signal less often than one for each column does.

@@ -26,8 +26,8 @@ SLOWDOWN, LEAST_DAMPING = 0.98, 0.3
 WIDEST = 1e3
 
 # A run ends when three values of the log evidence in a row agree to this many nats a measurement.
-# It is small because a hard problem lingers on a plateau before it finds its support.
-SETTLED = 4e-4
+# A slab gets the smaller, since a hard problem lingers on a plateau before it finds its support.
+SLAB_SETTLED, TAIL_SETTLED = 4e-4, 3e-3
 
 MOST_ITERATIONS = 100
 
@@ -87,6 +87,7 @@ def propagate(stack: Stack, heavy_tailed: bool) -> Averages:
         [centre.copy(), *np.zeros((2, count, n)), *np.ones((4, count)), np.zeros(count, bool)]
     )
     rows, evidence = np.arange(count), np.full((count, 3), np.nan)
+    tolerance = TAIL_SETTLED if heavy_tailed else SLAB_SETTLED
     for iteration in range(MOST_ITERATIONS):
         s, scores, cost, spare, misfit = _cavities(problems, centre, width, noise)
         q, left = dense.abs2(scores), 1.0 / (1.0 + variances * s[:, None])
@@ -100,7 +101,7 @@ def propagate(stack: Stack, heavy_tailed: bool) -> Averages:
         spread = (gains * counts).sum(1) + np.maximum(between, 0.0)
 
         evidence[:, iteration % 3] = log_evidence - problems.weight * cost
-        settled = np.ptp(evidence, 1) < SETTLED * problems.weight * problems.n_rows
+        settled = np.ptp(evidence, 1) < tolerance * problems.weight * problems.n_rows
         done = settled | (iteration == MOST_ITERATIONS - 1)
         if done.any():
             ended, membership = rows[done], membership[done]

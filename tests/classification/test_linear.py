@@ -27,18 +27,18 @@ def few(n, size=2.5):
 
 @pytest.mark.parametrize(("m", "n"), [(200, 50), (40, 200)])
 def test_pure_noise_selects_nothing(m, n):
-    models = [SBLClassifier().fit(*draw(m, np.zeros(n), seed)[:2]) for seed in range(20)]
+    models = [SBLClassifier().fit(*draw(m, np.zeros(n), seed)[:2]) for seed in range(100)]
     assert np.mean([len(model.support_) for model in models]) < 0.5
-    X, y, _ = draw(1000, np.zeros(n), 99)
+    X, y, _ = draw(1000, np.zeros(n), 100)
     assert np.mean([log_loss(y, model.predict_proba(X)) for model in models]) < np.log(2) + 0.04
 
 
 @pytest.mark.parametrize("size", [2.5, 100.0], ids=["noisy", "separable"])
 def test_wide_data_gives_the_true_support(size):
     found = [
-        SBLClassifier().fit(*draw(150, few(600, size), seed)[:2]).support_ for seed in range(6)
+        SBLClassifier().fit(*draw(150, few(600, size), seed)[:2]).support_ for seed in range(30)
     ]
-    assert sum(support.tolist() == [3, 10, 17] for support in found) >= 5
+    assert sum(support.tolist() == [3, 10, 17] for support in found) >= 25
 
 
 def test_the_flat_prior_keeps_more_and_predicts_worse_on_wide_data():

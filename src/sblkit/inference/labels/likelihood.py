@@ -250,7 +250,7 @@ class Softmax(Likelihood):
         size, classes = len(self.owner), self.counts.shape[1]
         weighted = probability * np.sqrt(self.totals)[:, None]
         hessian = -dense.gram(np.hstack([self.pool * weighted[:, self.owner], weighted]))
-        # Where a probability is near 1 its complement is mostly rounding, which the floor outweighs.
+        # The complement of a probability near 1 is mostly rounding, which the floor outweighs.
         precision = self.totals[:, None] * (probability * (1 - probability) + LEAST_PROBABILITY)
         root = np.sqrt(np.maximum(precision, LEAST_CURVATURE * np.abs(residual)))
         for label in range(classes):

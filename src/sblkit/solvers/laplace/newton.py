@@ -13,7 +13,6 @@ from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional, Curvature
 from sblkit.inference.labels.laplace import Laplace, find_mode
 from sblkit.linalg import dense
-from sblkit.model.problem import Problem
 from sblkit.solvers.admission import Scout
 from sblkit.solvers.laplace.step import bounded_step
 from sblkit.solvers.moves import NOTHING
@@ -59,16 +58,8 @@ def gain_of(state: Conditional, following: Conditional | None) -> float:
     return 0.0 if following is None else max(state.cost - following.cost, 0.0) / 2
 
 
-class WideScout(Scout):
-    """A scout whose shortlist holds `SHORTLIST` groups."""
-
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self._length = SHORTLIST
-
-
 def advance(fit: Laplace, curvature: Curvature, target: Conditional) -> Laplace:
-    """Move gamma towards ``target``, a state within ``curvature``, as far as the evidence allows."""
+    """Move gamma towards ``target``, a state within ``curvature``, as far as evidence allows."""
     wider, logits = curvature.subset, fit.point.logits
     tol = min(ROUGH_MODE, gain_of(fit.state, target)) + dense.EPSILON * abs(fit.cost)
     reach = REACH + 2 * np.abs(logits).max()
@@ -87,7 +78,7 @@ def advance(fit: Laplace, curvature: Curvature, target: Conditional) -> Laplace:
 
 def laplace_newton(fit: Laplace, tol: float, admit: bool = True) -> Iterator[LaplaceStep]:
     """Climb until steps no longer gain ``tol`` nats. Unless ``admit``, no new column enters."""
-    scout = WideScout(fit.state.problem) if admit else None
+    scout = Scout(fit.state.problem, SHORTLIST) if admit else None
     exact, best, stale = False, fit, 0
     while stale < PATIENCE:
         yield LaplaceStep(fit)

@@ -13,7 +13,7 @@ NOISE = {"eeg": 2e-6, "mag": 2e-13, "grad": 5e-12}
 
 
 class Response(NamedTuple):
-    """An evoked response, its noise covariance, and its sources' locations and (k, 3, T) moments."""
+    """A response, its noise covariance, and the locations and (k, 3, T) moments of its sources."""
 
     evoked: mne.Evoked
     noise_cov: mne.Covariance

@@ -24,7 +24,7 @@ from sblkit.solvers.correlated_step import determined, stationarity, steps_from
 from sblkit.solvers.driver import drive
 from sblkit.solvers.newton_step import rounding
 from sblkit.solvers.moves import NOTHING
-from sblkit.solvers.priced import objective, price_after
+from sblkit.solvers.priced import crowding, objective, price_after
 from sblkit.solvers.select import SOLVERS, start
 from sblkit.solvers.textbook import apply_rule, mackay_rule
 
@@ -36,10 +36,6 @@ FEW = 16
 WARM_UP = 4
 WARM_NOISE = 1e-3
 
-# Nats added to the core's price of a group. Among many series or entries, a tiny variance can be
-# fitted to chance: at the plain price about one fit in two gains such a group.
-SURCHARGE = 1.0
-
 # The share of a candidate that is taken to differ from noise, at the least.
 LEAST_UNLIKE = 0.2
 
@@ -48,9 +44,12 @@ ROUGH = 0.2
 
 # Variances that differ by this factor, with none between them, are of different kinds, unless
 # those above are spread over its square.
-WIDE_GAP = 10.0
+WIDE_GAP = 4.0
 
-# A second search is made if it can undo at least this correlation.
+# The nats that such a gap costs, besides one for each group below it.
+GAP_PRICE = 3.0
+
+# A second search is made if it can undo this correlation, and the first left a group in doubt.
 WORTH_UNDOING = 0.3
 
 
@@ -89,12 +88,7 @@ def _objective(point: Point, priced: bool) -> float:
     """Return J in nats. The sparse prior is uniform in the correlation, which keeps it off ±1."""
     if not priced:
         return point.state.problem.weight * point.cost
-    surcharge = SURCHARGE * len(point.state.gamma)
-    return objective(point.state) + surcharge - math.log(1.0 - point.correlation**2)
-
-
-def _price(state: Conditional, k: int) -> float:
-    return price_after(state, k) + SURCHARGE / state.problem.weight
+    return objective(point.state) - math.log(1.0 - point.correlation**2)
 
 
 def _derivatives(
@@ -120,10 +114,10 @@ def _trades(
 ) -> Iterator[Point]:
     """Yield changes of support that should lower J, the boldest first."""
     state, k, value = point.state, len(point.state.gamma), worth(point, own)
-    leavers = _leading((value < _price(state, k - 1)).nonzero()[0], -value, own.metric)
+    leavers = _leading((value < price_after(state, k - 1)).nonzero()[0], -value, own.metric)
     for some in (leavers, leavers[:1])[: len(leavers)]:
         yield from islice(steps_from(prior, point, own, NOTHING, some), 1)
-    price = _price(state, k)
+    price = price_after(state, k)
     bar = entry_bar(LEAST_UNLIKE * price / prior.problem.groups.largest)
     candidates = scout.candidates(state, bar, exact)
     if len(candidates):
@@ -187,7 +181,7 @@ def _without_stragglers(prior: CorrelatedPrior, point: Point) -> Point:
     """Drop the groups below a wide gap in the variances, unless the evidence for them is clear.
 
     Chance gives a group a variance far below those of the real ones. In a signal that is only
-    compressible, such gaps are rare. So a gap costs its logarithm, in nats.
+    compressible, such gaps are rare. So a gap has a price.
     """
     state = point.state
     order = np.argsort(-state.gamma, kind="stable")
@@ -199,7 +193,7 @@ def _without_stragglers(prior: CorrelatedPrior, point: Point) -> Point:
         trial = prior.at(chosen, gamma, state.noise, point.correlation)
         if state.problem.noise is None:
             trial = prior.at(chosen, gamma, max(mackay_rule(trial.state)[1], NOISE_FLOOR), point.correlation)
-        level = _objective(trial, True) - math.log(gaps[count - 1])
+        level = _objective(trial, True) - GAP_PRICE - (len(order) - count)
         if level < least:
             best, least = trial, level
     return best
@@ -214,7 +208,8 @@ def correlated_search(
     if first is None:
         first = yield from descend_priced(prior, prior.searched(_search, 0.0), ROUGH)
         correlation = prior.correlation_to_undo(first)
-        if abs(correlation) >= WORTH_UNDOING:
+        value, price = worth(first, prior.derivatives(first, NOTHING)), price_after(first.state, 0)
+        if abs(correlation) >= WORTH_UNDOING and crowding(value, price) > 0:
             second = yield from descend_priced(prior, prior.searched(_search, correlation), ROUGH)
             first = min(first, second, key=lambda point: _objective(point, True))
     descend = descend_priced if priced else descend_flat

@@ -38,7 +38,9 @@ def _simulated(kind: str, m: int, n: int, k: int, length: int, snr: float, rho: 
     trials = TRIALS if m * n < 1e5 else 1
     problems = [correlated_problem(kind, m, n, k, length, snr, rho, s) for s in range(trials)]
     groups = length if kind == "block" else None
-    ours, learned = _over(problems, lambda p: sbl.fit(p.A, p.y, groups=groups, correlation=kind).mean)
+    ours, learned = _over(
+        problems, lambda p: sbl.fit(p.A, p.y, groups=groups, correlation=kind).mean
+    )
     plain = _over(problems, lambda p: sbl.fit(p.A, p.y, groups=groups).mean)[1]
     theirs, peer = _over(
         problems, lambda p: bsbl(p.A, p.y, length, p.noise) if groups else t_msbl(p.A, p.y, p.noise)
@@ -63,7 +65,9 @@ def _ecg(path: Path) -> Row:
     theirs, peer = _over(problems, lambda p: bsbl(A, p.y, 25, 1e-8 * p.y.var()))
     errors = [10 * np.log10(np.mean(10 ** (each / 10))) for each in (learned, peer)]
     quality = "mean NMSE {:.1f} dB; peer {:.1f}".format(*errors)
-    return Row("block: ECG, 125 x 250, groups=25, a window", ours, "BSBL-BO in NumPy", theirs, quality)
+    return Row(
+        "block: ECG, 125 x 250, groups=25, a window", ours, "BSBL-BO in NumPy", theirs, quality
+    )
 
 
 def _per_row(m: int, n: int, k: int, vectors: int) -> Row:
@@ -76,7 +80,7 @@ def _per_row(m: int, n: int, k: int, vectors: int) -> Row:
     return Row(
         f"per-row noise over 3 decades: {m} x {n}, {k} sources, {vectors} vectors",
         seconds,
-        quality=f"{error_db(result.mean, x):.1f} dB; {known:.1f} if known; {one:.1f} with one variance",
+        quality=f"{error_db(result.mean, x):.1f} dB; {known:.1f} if known; {one:.1f} if shared",
     )
 
 

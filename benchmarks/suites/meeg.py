@@ -52,7 +52,11 @@ def _default(case: str, info: mne.Info, forward: mne.Forward) -> Row:
 
 
 def _rows(data: Path | None) -> Iterator[Row]:
-    for case, spacing, meg in ("EEG sphere", 15, False), ("EEG sphere", 8, False), ("MEG + EEG sphere", 12, True):
+    for case, spacing, meg in (
+        ("EEG sphere", 15, False),
+        ("EEG sphere", 8, False),
+        ("MEG + EEG sphere", 12, True),
+    ):
         info, forward = sphere_head(spacing, meg)
         evoked, noise_cov, *_ = respond(info, forward)
         yield _flat(f"{case}, fixed", (evoked, forward, noise_cov), loose=0)

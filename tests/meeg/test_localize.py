@@ -60,10 +60,19 @@ def test_finds_moments_within_their_error_bars(scene, loose):
 )
 def test_flat_prior_agrees_with_gamma_map(scene, keywords):
     evoked, forward, noise_cov, *_ = scene
-    evoked.pick(evoked.ch_names[::2]).info["bads"] = evoked.ch_names[:2]
+    evoked.pick(evoked.ch_names[::2])
+    evoked.info["bads"] = evoked.ch_names[:2]
     ours = localize(evoked, forward, noise_cov, prior="flat", noise_variance=0.02, **keywords)
     theirs = gamma_map(evoked, forward, noise_cov, 0.02, **keywords)
     assert type(ours.stc) is type(theirs)
+    assert_close(on_grid(ours.stc, forward), on_grid(theirs, forward), 2e-3)
+
+
+def test_gamma_map_triples_the_noise_when_components_share_a_variance(scene):
+    evoked, forward, noise_cov, *_ = scene
+    evoked.pick(evoked.ch_names[::2])
+    ours = localize(evoked, forward, noise_cov, prior="flat", noise_variance=0.03)
+    theirs = gamma_map(evoked, forward, noise_cov, 0.01)
     assert_close(on_grid(ours.stc, forward), on_grid(theirs, forward), 2e-3)
 
 
@@ -109,9 +118,13 @@ def test_projectors_remove_an_artefact(scene, applied):
     evoked, forward, noise_cov, locations, _ = scene
     rng, magnetometers = np.random.default_rng(0), mne.pick_types(evoked.info, meg="mag")
     pattern = 1e-11 * rng.standard_normal((len(magnetometers), 1))
-    evoked.data[magnetometers] += pattern * rng.standard_normal(len(evoked.times))
-    evoked.add_proj(mne.compute_proj_evoked(evoked, n_grad=0, n_mag=1, n_eeg=0))
-    assert_finds(localize(evoked.apply_proj() if applied else evoked, forward, noise_cov), locations)
+    artefact = mne.EvokedArray(0 * evoked.data, evoked.info)
+    artefact.data[magnetometers] = pattern * rng.standard_normal(len(evoked.times))
+    evoked.data += artefact.data
+    evoked.add_proj(mne.compute_proj_evoked(artefact, n_grad=0, n_mag=1, n_eeg=0))
+    assert_finds(
+        localize(evoked.apply_proj() if applied else evoked, forward, noise_cov), locations
+    )
 
 
 @pytest.mark.parametrize("precision", [np.float64, np.float32])

@@ -169,7 +169,7 @@ def test_recovers_correlation_support_and_noise(correlation, rho):
     assert result.noise_variance == pytest.approx(0.02**2, rel=0.3)
     np.testing.assert_array_equal(result.support, np.flatnonzero(used))
     np.testing.assert_array_equal(result.inclusion > 0.5, used)
-    assert np.mean(np.abs(result.mean - x)[used].T < 1.96 * result.variance[used] ** 0.5) > 0.88
+    assert np.mean(1.96 * result.variance[used] ** 0.5 > np.abs(result.mean - x)[used].T) > 0.88
 
 
 def test_no_noise_and_no_signal(correlation):

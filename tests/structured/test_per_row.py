@@ -49,7 +49,7 @@ def test_error_bars_cover_with_few_vectors():
     for seed in range(15):
         A, y, x, _ = simulate(vectors=10, seed=seed)
         result, used = fit(A, y), x.any(1)
-        covered.append(np.abs(result.mean - x)[used].T < 1.96 * result.variance[used] ** 0.5)
+        covered.append(1.96 * result.variance[used] ** 0.5 > np.abs(result.mean - x)[used].T)
     assert 0.9 < np.mean(covered) < 0.99
 
 

@@ -4,19 +4,19 @@ from dataclasses import replace
 from typing import Any
 
 from sblkit.api import checks
-from sblkit.api.direct import warm_start, conclude
+from sblkit.api.direct import conclude, warm_start
 from sblkit.api.operands import as_dictionary
 from sblkit.api.options import Iteration, Options
 from sblkit.api.result import Result
 from sblkit.api.units import Units, standardize
 from sblkit.api.watching import run_watched
-from sblkit.inference.block import BlockPrior
-from sblkit.inference.correlated import CorrelatedPrior, Point
-from sblkit.inference.temporal import TemporalPrior
+from sblkit.inference.correlated.block import BlockPrior
+from sblkit.inference.correlated.prior import CorrelatedPrior, Point
+from sblkit.inference.correlated.temporal import TemporalPrior
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import DenseDictionary, Dictionary
-from sblkit.solvers.correlated import correlated_search, inclusion
+from sblkit.solvers.correlated.search import correlated_search, inclusion
 from sblkit.solvers.driver import Outcome, Step
 from sblkit.solvers.select import SOLVERS, start
 

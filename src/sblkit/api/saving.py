@@ -27,8 +27,8 @@ RECORDS = {
     "RootCovariance": "sblkit.inference.covariance",
     "DowndatedCovariance": "sblkit.inference.covariance",
     "ProbedCovariance": "sblkit.inference.probed_covariance",
-    "TemporalCovariance": "sblkit.inference.temporal_covariance",
-    "ChainedCovariance": "sblkit.inference.block_covariance",
+    "TemporalCovariance": "sblkit.inference.correlated.temporal_covariance",
+    "ChainedCovariance": "sblkit.inference.correlated.block_covariance",
 }
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sblkit.inference.correlated import CorrelatedPrior, Derivatives, Moments, Point, Search
+from sblkit.inference.correlated.prior import CorrelatedPrior, Derivatives, Moments, Point, Search
+from sblkit.inference.correlated.temporal_side import TemporalSide
 from sblkit.inference.subset import Subset
-from sblkit.inference.temporal_side import TemporalSide
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model import autoregression
@@ -22,7 +22,7 @@ MOST_UNDONE = 0.999
 
 
 class TemporalPrior(CorrelatedPrior):
-    """A ``problem`` whose data are ``times`` vectors in order, or their real and imaginary parts."""
+    """A ``problem`` whose data are ``times`` vectors in order, or the two parts of each."""
 
     def __init__(self, problem: Problem, times: int) -> None:
         self.problem, self._times = problem, times

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sblkit.inference.block_covariance import ChainedCovariance, by_size, within_groups
 from sblkit.inference.condition import condition
-from sblkit.inference.correlated import CorrelatedPrior, Derivatives, Moments, Point, Search
+from sblkit.inference.correlated.block_covariance import ChainedCovariance, by_size, within_groups
+from sblkit.inference.correlated.prior import CorrelatedPrior, Derivatives, Moments, Point, Search
 from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
@@ -101,7 +101,7 @@ class BlockPrior(CorrelatedPrior):
 
 
 def _traces(matrix: Array, pattern: Array, groups: Groups) -> Array:
-    """Return the trace of each group's block of ``matrix`` times that of a symmetric ``pattern``."""
+    """Return, per group, the trace of its block of ``matrix`` times a symmetric ``pattern``."""
     traces = np.empty(groups.count)
     for members in by_size(groups):
         blocks, size = matrix[members[:, :, None], members[:, None, :]].real, members.shape[1]
@@ -110,7 +110,7 @@ def _traces(matrix: Array, pattern: Array, groups: Groups) -> Array:
 
 
 def _bordered(pairs: Array, edge: Array, corner: float, slopes: Array, gamma: Array) -> Array:
-    """Add the noise's row to the ``pairs`` of groups, and the correlation's ``edge`` and ``corner``.
+    """Add the noise's row, and the correlation's ``edge`` and ``corner``, to the ``pairs``.
 
     Scaling the noise and every variance together scales C, which gives the noise's row.
     """

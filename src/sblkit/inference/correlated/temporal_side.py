@@ -12,17 +12,16 @@ import numpy as np
 from scipy.linalg import svd
 
 from sblkit.inference.conditional import Conditional
+from sblkit.inference.correlated.temporal_covariance import TemporalCovariance, share_left
 from sblkit.inference.subset import Subset
-from sblkit.inference.temporal_covariance import TemporalCovariance, share_left
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model import autoregression
 
-
 # The rounding error in the energy of a column's projection, as a share of its own.
 ROUNDING = 1e-13
 
-# Divided by a noise below this, what rounding leaves of the data in the basis would spoil the scores.
+# Divided by a noise below this, what rounding leaves of the data in the basis spoils the scores.
 FAINT_NOISE = 1e-8
 
 

@@ -52,7 +52,10 @@ class TemporalCovariance(Covariance):
         return self.deviation[:, None] * self._shrink(white)
 
     def draw(self, white: Array) -> Array:
-        along, shape = dense.correlate(self.modes, white), (white.shape[1] // self.times, self.times)
+        along, shape = (
+            dense.correlate(self.modes, white),
+            (white.shape[1] // self.times, self.times),
+        )
         across = (white - dense.matmul(self.modes, along)).reshape(len(white), *shape)
         precisions = autoregression.precisions(self.correlation, self.times, self.signal_to_noise)
         seen = precisions.draw(along.reshape(len(along), *shape)).reshape(along.shape)

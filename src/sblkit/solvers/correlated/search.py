@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from sblkit.inference.conditional import Conditional
-from sblkit.inference.correlated import CorrelatedPrior, Derivatives, Point
+from sblkit.inference.correlated.prior import CorrelatedPrior, Derivatives, Point
 from sblkit.inference.inclusion import FAINTEST, evidence_gain
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
@@ -20,10 +20,10 @@ from sblkit.model.autoregression import independent_share
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.model.problem import Problem
 from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio, unrivalled
-from sblkit.solvers.correlated_step import determined, stationarity, steps_from
+from sblkit.solvers.correlated.step import determined, stationarity, steps_from
 from sblkit.solvers.driver import drive
-from sblkit.solvers.newton_step import rounding
 from sblkit.solvers.moves import NOTHING
+from sblkit.solvers.newton_step import rounding
 from sblkit.solvers.priced import crowding, objective, price_after
 from sblkit.solvers.select import SOLVERS, start
 from sblkit.solvers.textbook import apply_rule, mackay_rule
@@ -192,7 +192,9 @@ def _without_stragglers(prior: CorrelatedPrior, point: Point) -> Point:
         chosen, gamma = state.subset.chosen[order[:count]], state.gamma[order[:count]]
         trial = prior.at(chosen, gamma, state.noise, point.correlation)
         if state.problem.noise is None:
-            trial = prior.at(chosen, gamma, max(mackay_rule(trial.state)[1], NOISE_FLOOR), point.correlation)
+            trial = prior.at(
+                chosen, gamma, max(mackay_rule(trial.state)[1], NOISE_FLOOR), point.correlation
+            )
         level = _objective(trial, True) - GAP_PRICE - (len(order) - count)
         if level < least:
             best, least = trial, level

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sblkit.inference.correlated import CorrelatedPrior, Derivatives, Point
+from sblkit.inference.correlated.prior import CorrelatedPrior, Derivatives, Point
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.noise import NOISE_FLOOR

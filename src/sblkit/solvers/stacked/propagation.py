@@ -16,7 +16,7 @@ from sblkit.linalg.dense import Array
 from sblkit.model.mixture import CREDIT, VARIANCE_STEP, ScaleMixture
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.solvers.default import DEEPEST_FALL, START_NOISE
-from sblkit.solvers.propagation import NOISE_STEP
+from sblkit.solvers.propagation import MOST_ITERATIONS, NOISE_STEP
 
 # Sites take whole steps at first. Steps shorten by this factor, to this least length, so that an
 # oscillation dies down.
@@ -29,7 +29,9 @@ WIDEST = 1e3
 # A slab gets the smaller, since a hard problem lingers on a plateau before it finds its support.
 SLAB_SETTLED, TAIL_SETTLED = 4e-4, 3e-3
 
-MOST_ITERATIONS = 100
+# A slab starts with this share of the data's power as noise. From more, it often settles on "all
+# noise" where there are many equal coefficients.
+SLAB_START_NOISE = 1e-3
 
 # One site variance matches one for each column within these limits: on the correlation of two
 # columns, and on the standard deviations of the log precision of their cavities and of the log
@@ -79,10 +81,8 @@ def propagate(stack: Stack, heavy_tailed: bool) -> Averages:
     weights, variances = _first_mixtures(stack, unexplained, heavy_tailed)
     floor = np.maximum(DEEPEST_FALL * unexplained, problems.floor)
     centre = np.zeros((count, n), problems.data.dtype)
-    width, noise = (
-        (weights * variances).sum(1),
-        np.maximum(np.minimum(START_NOISE, unexplained), floor),
-    )
+    start = START_NOISE if heavy_tailed else SLAB_START_NOISE
+    width, noise = (weights * variances).sum(1), np.maximum(np.minimum(start, unexplained), floor)
     found = Averages._make(
         [centre.copy(), *np.zeros((2, count, n)), *np.ones((4, count)), np.zeros(count, bool)]
     )

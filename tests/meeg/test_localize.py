@@ -118,7 +118,7 @@ def test_projectors_remove_an_artefact(scene, applied):
     evoked, forward, noise_cov, locations, _ = scene
     rng, magnetometers = np.random.default_rng(0), mne.pick_types(evoked.info, meg="mag")
     pattern = 1e-11 * rng.standard_normal((len(magnetometers), 1))
-    artefact = mne.EvokedArray(0 * evoked.data, evoked.info)
+    artefact = mne.EvokedArray(1e-9 * evoked.data, evoked.info)
     artefact.data[magnetometers] = pattern * rng.standard_normal(len(evoked.times))
     evoked.data += artefact.data
     evoked.add_proj(mne.compute_proj_evoked(artefact, n_grad=0, n_mag=1, n_eeg=0))

@@ -29,6 +29,9 @@ HARD_LOAD = 0.3
 # Unless the slab leaves this share of the data to the noise: then there is no support to be found.
 DROWNED = 0.15
 
+# Many equal coefficients can pass for noise, so a drowned slab starts again from this share of it.
+QUIET_START = 1e-3
+
 
 class Answers(NamedTuple):
     """What was found for each problem.
@@ -61,7 +64,7 @@ def search(problems: Problems, tol: float, average: bool) -> Answers:
     if not suits_propagation(problems):
         least[rows] = np.inf
     elif len(rows):
-        slab = propagate(Stack(problems[rows], supports.take(rows)), heavy_tailed=False)
+        slab = _slab(problems[rows], supports.take(rows))
         second = _likely(slab, supports.gamma.shape[1])
         value = settle(problems[rows], second, tol)
         if (better := value < least[rows] - LEAST_GAIN).any():
@@ -90,6 +93,16 @@ def search(problems: Problems, tol: float, average: bool) -> Answers:
     return answers
 
 
+def _slab(problems: Problems, supports: Supports) -> Averages:
+    """Learn a spike and slab, from a second start too if the first finds little but noise."""
+    slab = propagate(Stack(problems, supports), heavy_tailed=False)
+    rows = np.flatnonzero(slab.noise > DROWNED)
+    if len(rows) and problems.learns_noise and problems.is_wide:
+        again = propagate(Stack(problems[rows], supports.take(rows)), False, QUIET_START)
+        slab.improve(rows, again, slab.log_evidence[rows])
+    return slab
+
+
 def _likely(slab: Averages, slots: int) -> Supports:
     """Return the likely columns, as far as there are slots for them."""
     chosen = np.argsort(-slab.probability, 1, stable=True)[:, :slots]
@@ -101,13 +114,11 @@ def _try_tail(
     problems: Problems, supports: Supports, crowded: Array, averages: Averages, bar: Array
 ) -> Array:
     """Overwrite the ``averages`` of crowded problems that a heavy tail beats, and mark those."""
-    is_heavy = crowded.copy()
-    if crowded.any():
-        tail = propagate(Stack(problems[crowded], supports.take(crowded)), heavy_tailed=True)
-        bar = np.maximum(bar, averages.log_evidence)[crowded] + MIXTURE_PRICE
-        is_heavy[crowded] = won = tail.converged & (tail.log_evidence > bar)
-        for ours, theirs in zip(averages, tail, strict=True):
-            ours[is_heavy] = theirs[won]
+    rows, is_heavy = np.flatnonzero(crowded), np.zeros_like(crowded)
+    if len(rows):
+        tail = propagate(Stack(problems[rows], supports.take(rows)), heavy_tailed=True)
+        bar = np.maximum(bar, averages.log_evidence)[rows] + MIXTURE_PRICE
+        is_heavy[averages.improve(rows, tail, bar)] = True
     return is_heavy
 
 

@@ -29,10 +29,6 @@ WIDEST = 1e3
 # A slab gets the smaller, since a hard problem lingers on a plateau before it finds its support.
 SLAB_SETTLED, TAIL_SETTLED = 4e-4, 3e-3
 
-# A slab starts with this share of the data's power as noise. From more, it often settles on "all
-# noise" where there are many equal coefficients.
-SLAB_START_NOISE = 1e-3
-
 # One site variance matches one for each column within these limits: on the correlation of two
 # columns, and on the standard deviations of the log precision of their cavities and of the log
 # power of A's directions. A square Gaussian matrix fails the last, and would lose 0.5 dB.
@@ -61,6 +57,13 @@ class Averages(NamedTuple):
     spread: Array
     converged: Array
 
+    def improve(self, rows: Array, other: "Averages", bar: Array) -> Array:
+        """Overwrite the ``rows`` where the ``other`` evidence is above ``bar``, and return them."""
+        won = other.converged & (other.log_evidence > bar)
+        for ours, theirs in zip(self, other, strict=True):
+            ours[rows[won]] = theirs[won]
+        return rows[won]
+
 
 def suits_propagation(problems: Problems) -> bool:
     """Whether the columns are distinct, and the data see all columns and directions about alike."""
@@ -74,14 +77,13 @@ def suits_propagation(problems: Problems) -> bool:
     )
 
 
-def propagate(stack: Stack, heavy_tailed: bool) -> Averages:
-    """Learn a spike and slab, or a heavy-tailed mixture, for the problems of ``stack``."""
+def propagate(stack: Stack, heavy_tailed: bool, start: float = START_NOISE) -> Averages:
+    """Learn a spike and slab, or a heavy-tailed mixture, from a noise of at most ``start``."""
     problems, unexplained = stack.problems, np.maximum(stack.misfit / stack.spare, NOISE_FLOOR)
     count, n = len(problems), len(problems.spectrum.gram)
     weights, variances = _first_mixtures(stack, unexplained, heavy_tailed)
     floor = np.maximum(DEEPEST_FALL * unexplained, problems.floor)
     centre = np.zeros((count, n), problems.data.dtype)
-    start = START_NOISE if heavy_tailed else SLAB_START_NOISE
     width, noise = (weights * variances).sum(1), np.maximum(np.minimum(start, unexplained), floor)
     found = Averages._make(
         [centre.copy(), *np.zeros((2, count, n)), *np.ones((4, count)), np.zeros(count, bool)]

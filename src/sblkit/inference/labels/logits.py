@@ -86,8 +86,9 @@ class LogitPosterior(NamedTuple):
     def moderated(self, design: Array, unseen: Array | None = None) -> Array:
         """Return (p, c) logits whose probabilities average over the posterior.
 
-        This is MacKay's approximation: it shrinks the logits of a row by one factor, so it never
-        changes their order. ``unseen``, of shape (p, c), is an independent variance of each logit.
+        This is MacKay's approximation. With several logits, the distance of each behind the best
+        shrinks by its own factor, so the best stays the best and a doubtful class keeps a chance.
+        ``unseen``, of shape (p, c), is an independent variance of each logit.
         """
         logits = self.logits(design)
         if unseen is None:
@@ -96,7 +97,8 @@ class LogitPosterior(NamedTuple):
             covariance = self._covariance(design[part])
             variance = np.einsum("paa->pa", covariance) + unseen[part]
             if logits.shape[1] > 1:
-                variance = _variance_of_contest(logits[part], variance, covariance)
+                logits[part] -= logits[part].max(1, keepdims=True)
+                variance = _variance_against_rivals(logits[part], variance, covariance)
             logits[part] /= np.sqrt(1.0 + PROBIT_SLOPE**2 * variance)
         return logits
 
@@ -122,9 +124,8 @@ class LogitPosterior(NamedTuple):
         return spread
 
 
-def _variance_of_contest(logits: Array, variance: Array, covariance: Array) -> Array:
-    """Return the (p, 1) variance of a difference of logits, averaged over the likely pairs."""
-    odds = np.exp(np.maximum(logits - logits.max(1, keepdims=True), -HOPELESS))
-    weights = odds[:, :, None] * odds[:, None] * (1.0 - np.eye(logits.shape[1]))
+def _variance_against_rivals(logits: Array, variance: Array, covariance: Array) -> Array:
+    """Return the (p, c) variance of each logit less another, averaged over the likely others."""
+    weights = np.exp(np.maximum(logits, -HOPELESS))[:, None] * (1.0 - np.eye(logits.shape[1]))
     differences = np.maximum(variance[:, :, None] + variance[:, None] - 2 * covariance, 0.0)
-    return ((weights * differences).sum((1, 2)) / weights.sum((1, 2)))[:, None]
+    return (weights * differences).sum(2) / weights.sum(2)

@@ -39,7 +39,7 @@ def test_symmetric_labels_give_symmetric_probabilities(model):
     new = np.array([[-2.5], [0.0], [2.5]])
     p = probabilities(model, x, y, new)
     assert p[1, 1] == pytest.approx(0.5, abs=1e-4)
-    assert 0.8 < p[2, 1] < 0.99
+    assert 0.7 < p[2, 1] < 0.99
     np.testing.assert_allclose(probabilities(model, x, 1 - y, new), p[:, ::-1], atol=1e-9)
 
 

@@ -90,10 +90,9 @@ class SBLClassifier(LaplaceClassifier, BaseEstimator):
         """
         checks.choice("prior", self.prior, PRIORS)
         settings = self._settings()
-        X, counts = self._count_labels(X, y, sample_weight)
-        if not (used := counts.any(1)).all():
-            X, counts = X[used], counts[used]
-        features, pairs = _standardized(X, counts, settings.intercept), contests(counts)
+        X, index, counts = self._labelled_rows(X, y, sample_weight)
+        features = _standardized(X[index], counts, settings.intercept)
+        pairs = contests(counts, settings)
         search = LinearSearch(features, len(pairs), self.prior == "auto")
         if self.prior == "flat":
             outcomes = [climb(begin(features, pair, settings), settings) for pair in pairs]
@@ -102,11 +101,8 @@ class SBLClassifier(LaplaceClassifier, BaseEstimator):
         columns = self._conclude(combine(outcomes, counts, settings))
 
         n = X.shape[1]
-        self.support_, self._shift, self._scale = (
-            columns[columns < n],
-            features.shift,
-            features.scale,
-        )
+        self.support_ = columns[columns < n]
+        self._shift, self._scale = features.shift, features.scale
         self._directions = search.widened.directions if (columns >= n).any() else np.zeros((n, 0))
         self._unseen_variance = np.zeros(len(pairs))
         if self._directions.shape[1] and search.is_complete and search.rank < n:
@@ -155,8 +151,8 @@ class SBLClassifier(LaplaceClassifier, BaseEstimator):
 
 
 def _standardized(X: Any, counts: Array, centred: bool) -> Features:
-    """Return a standardised copy of X, which stays sparse only if it is large."""
+    """Standardise X in place. It stays sparse only if it is large."""
     share = counts.sum(1) / counts.sum()
     if is_sparse(X) and X.shape[0] * X.shape[1] > SMALL:
-        return SparseFeatures.standardizing(sparse_numbers("X", X).copy(), share, centred)
-    return DenseFeatures.standardizing(np.array(as_array(X)), share, centred)
+        return SparseFeatures.standardizing(sparse_numbers("X", X), share, centred)
+    return DenseFeatures.standardizing(as_array(X), share, centred)

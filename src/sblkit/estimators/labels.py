@@ -1,7 +1,7 @@
 """What the two classifiers share: their labels, their settings and their predictions."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
@@ -11,10 +11,33 @@ from sklearn.utils.multiclass import check_classification_targets
 from sblkit.api import checks
 from sblkit.api.watching import warn_of
 from sblkit.estimators.inputs import flag, new_rows, row_weights, training_data
+from sblkit.estimators.rows import FEW_ROWS, OFTEN, fingerprints
 from sblkit.inference.labels.logits import LogitPosterior
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.solvers.laplace.classes import Classification, Settings
+
+
+class LabelledRows(NamedTuple):
+    """The distinct rows of a training set, in an order that does not depend on the one given.
+
+    Attributes
+    ----------
+    X : array of shape (m, n_features)
+        Every training row.
+    index : ndarray of shape (d,)
+        One copy of each distinct row whose weight is not zero.
+    counts : ndarray of shape (d, n_classes)
+        How many independent labels of each class the row is worth.
+    """
+
+    X: Any
+    index: Array
+    counts: Array
+
+    def weights(self) -> Array:
+        """Return the weight of each row of X. One copy of a row carries the weight of all."""
+        return np.bincount(self.index, self.counts.sum(1), self.X.shape[0])
 
 
 class LaplaceClassifier(ClassifierMixin, ABC):
@@ -36,8 +59,8 @@ class LaplaceClassifier(ClassifierMixin, ABC):
             checks.count("max_iter", self.max_iter),
         )
 
-    def _count_labels(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array]:
-        """Return X, and the (m, classes) number of times that each row has each label."""
+    def _labelled_rows(self, X: Any, y: Any, sample_weight: Any) -> LabelledRows:
+        """Validate a training set, learn its classes, and merge its equal rows."""
         if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu":
             # Whole numbers are valid labels, and floats take the quick way through validation.
             X = training_data(self, X, y.astype(float))[0]
@@ -55,10 +78,9 @@ class LaplaceClassifier(ClassifierMixin, ABC):
                 + ("" if len(used) == len(y) else ", once the rows of zero weight are left out")
             )
         self.classes_ = classes
-        counts = np.zeros((len(y), len(classes)))
-        # Weights that average below 1 are shares, as boosting passes them, not numbers of rows.
-        counts[used, labels] = weights[used] / min(weights[used].mean(), 1.0)
-        return X, counts
+        _, first, row = np.unique(fingerprints(X if len(used) == len(y) else X[used]), True, True)
+        counts = np.bincount(row * len(classes) + labels, weights[used], len(first) * len(classes))
+        return LabelledRows(X, used[first], _as_trials(counts.reshape(len(first), -1), len(used)))
 
     def _conclude(self, model: Classification) -> Array:
         """Keep ``model``, and return the columns that it uses, in ascending order."""
@@ -106,3 +128,16 @@ class LaplaceClassifier(ClassifierMixin, ABC):
         # Moderation never changes which class that is.
         logits = self._logits(X, moderated=False)
         return self.classes_.take(logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(1))
+
+
+def _as_trials(counts: Array, given: int) -> Array:
+    """Scale the (d, c) summed weights of ``given`` rows to a number of independent labels.
+
+    Copies of a row, as from a bootstrap or from weights, repeat its noise, and counting them would
+    reward a model for recalling it. True repeats show themselves by disagreeing.
+    """
+    distinct, total = len(counts), counts.sum()
+    # Weights that average below 1 are shares, as boosting passes them, not numbers of rows.
+    seen = max(total, given)
+    repeats = np.count_nonzero(counts) > distinct or distinct <= min(FEW_ROWS, seen / OFTEN)
+    return counts * ((seen if repeats else distinct) / total)

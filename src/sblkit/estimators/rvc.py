@@ -5,7 +5,7 @@ from typing import Any, Self
 from sblkit.estimators.kernels import Kernel
 from sblkit.estimators.labels import LaplaceClassifier
 from sblkit.estimators.machine import KernelMachine
-from sblkit.estimators.vectors import LabelledRows, Vectors, find_vectors
+from sblkit.estimators.vectors import Vectors, find_vectors
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 
@@ -68,16 +68,15 @@ class RVC(LaplaceClassifier, KernelMachine):
             A weight of 2 is the same as giving the row twice.
         """
         settings = self._settings()
-        X, counts = self._count_labels(X, y, sample_weight)
-        rows = LabelledRows.merging(X, counts)
+        rows = self._labelled_rows(X, y, sample_weight)
 
         def fit_with(kernel: Kernel) -> tuple[float, Vectors]:
             found = find_vectors(rows, kernel, settings)
             return found.merit, found
 
-        found = self._fit_kernel(X, counts.sum(1), fit_with)
+        found = self._fit_kernel(rows.X, rows.weights(), fit_with)
         used = self._conclude(found.model)
-        self._keep_vectors(X, found.rows[used])
+        self._keep_vectors(rows.X, found.rows[used])
         self._shift, self._scale = found.shift[used], found.scale[used]
         posterior = self._posterior
         self.dual_coef_ = posterior.table(posterior.mean, len(used)) * self._scale

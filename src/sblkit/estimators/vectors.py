@@ -5,16 +5,18 @@ rows and the next rows in turn. A small problem offers every row at once.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from sblkit.estimators.kernels import Kernel
-from sblkit.estimators.rows import fingerprints
+from sblkit.estimators.labels import LabelledRows
 from sblkit.inference.labels.laplace import Laplace
 from sblkit.linalg.dense import Array
 from sblkit.model.features import DenseFeatures, Features
 from sblkit.model.prior import support_price
+from sblkit.solvers.driver import Outcome
 from sblkit.solvers.laplace.classes import Classification, Settings, begin, combine, contests
 from sblkit.solvers.laplace.newton import LaplaceStep
 from sblkit.solvers.laplace.team import climb_with_teams
@@ -34,38 +36,15 @@ ROUND_TOLERANCE = 100
 # No further round is offered beyond this many vectors, since a step takes their number cubed.
 MOST_VECTORS = 2000
 
-# A narrow kernel lets each vector recall its own label and nothing else, which makes confident
-# mistakes on new rows. The empty model stands in if it is this many nats a class better.
+# Among so many centres, each vector finds about this many nats in labels that are pure noise.
+CHANCE_GAIN = 0.5
+
+# A model whose log odds against the empty one are below minus this gives way to it.
 CLEAR_LOSS = 3.0
 
 # Kernels are compared at this share of the sparse prior's price. Neighbouring rows are much the
 # same choice, so the full price would favour wide kernels; with none, the narrowest would win.
 PRICE_SHARE = 0.5
-
-
-class LabelledRows(NamedTuple):
-    """The distinct rows of a training set, in an order that does not depend on the one given.
-
-    Attributes
-    ----------
-    X : array of shape (m, n_features)
-        Every training row.
-    index : ndarray of shape (d,)
-        One copy of each distinct row whose weight is not zero.
-    counts : ndarray of shape (d, n_classes)
-    """
-
-    X: Any
-    index: Array
-    counts: Array
-
-    @classmethod
-    def merging(cls, X: Any, counts: Array) -> "LabelledRows":
-        """Add up the ``counts`` of equal rows."""
-        used = counts.any(1).nonzero()[0]
-        _, first, copy_of = np.unique(fingerprints(X[used]), True, True)
-        merged = np.column_stack([np.bincount(copy_of, own) for own in counts[used].T])
-        return cls(X, used[first], merged)
 
 
 class Vectors(NamedTuple):
@@ -83,7 +62,7 @@ class Vectors(NamedTuple):
 
 def find_vectors(data: LabelledRows, kernel: Kernel, settings: Settings) -> Vectors:
     """Run rounds until one gains too little, or has had every row to choose from."""
-    m, X, pairs = len(data.index), data.X[data.index], contests(data.counts)
+    m, X, pairs = len(data.index), data.X[data.index], contests(data.counts, settings)
     batch = max(BATCH_ENTRIES // m, min(USUAL_BATCH, MOST_ENTRIES // m), SMALLEST_BATCH)
     turns = np.arange(m) if batch >= m else np.random.default_rng(0).permutation(m)
     share = data.counts.sum(1) / data.counts.sum()
@@ -98,10 +77,11 @@ def find_vectors(data: LabelledRows, kernel: Kernel, settings: Settings) -> Vect
         ]
         fits = [outcome.step.fit for outcome in outcomes]
         n_iter += max(len(outcome.history) - 1 for outcome in outcomes)
-        if sum(_gain_beyond_memory(fit, offered) for fit in fits) < -CLEAR_LOSS * len(fits):
-            steps = [LaplaceStep(begin(features, pair, settings), True) for pair in pairs]
-            outcomes = [old._replace(step=step) for old, step in zip(outcomes, steps, strict=True)]
-            break
+        recalled = sum(_recalled(fit, offered) for fit in fits)
+        gain = sum(fit.likelihood.empty_cost() - fit.cost for fit in fits)
+        if _log_odds(gain - recalled, sum(len(fit.state.gamma) for fit in fits)) < -CLEAR_LOSS:
+            model = _empty(features, data.counts, settings)._replace(n_iter=n_iter)
+            return _vectors(model, data.index[offered], features, m)
         previous, cost = cost, sum(fit.cost for fit in fits)
         least = ROUND_TOLERANCE * sum(settings.nats(fit.likelihood) for fit in fits)
         if batch >= m or previous - cost <= least or any(each.complaint for each in outcomes):
@@ -116,18 +96,32 @@ def find_vectors(data: LabelledRows, kernel: Kernel, settings: Settings) -> Vect
         offered = _next_offer(offered[kept], fits, turns[:batch])
         # The next batch is made before these names are bound again, so let go of this one.
         del columns, features, outcomes, fits
-    model = combine(outcomes, data.counts, settings)._replace(n_iter=n_iter)
-    return _vectors(model, data.index[offered], features, m)
+    model = combine(outcomes, data.counts, settings)
+    posterior, likelihood = model.posterior, model.likelihood
+    odds = _log_odds(model.log_evidence + likelihood.empty_cost() - recalled, len(posterior.mean))
+    model = model._replace(posterior=posterior.hedged(expit(odds), likelihood.base_rates()))
+    return _vectors(model._replace(n_iter=n_iter), data.index[offered], features, m)
 
 
-def _gain_beyond_memory(fit: Laplace, offered: Array) -> float:
-    """Return the log evidence gained, less what the vectors gain by recalling their own labels."""
+def _recalled(fit: Laplace, offered: Array) -> float:
+    """Return the nats that vectors gain by recalling their own labels, of no use in new rows."""
     likelihood, rows = fit.likelihood, offered[fit.point.chosen]
     own, totals = likelihood.counts[rows], likelihood.totals[rows]
     # The cosine between each column, which has unit variance, and a spike on its own row.
     spike = np.abs(fit.point.columns[rows].diagonal()) * np.sqrt(totals / likelihood.sizes.sum())
-    recalled = spike * (own * likelihood.surprise).sum(1) / totals
-    return likelihood.empty_cost() - fit.cost - float(recalled.sum())
+    return float((spike * (own * likelihood.surprise).sum(1) / totals).sum())
+
+
+def _log_odds(gain: float, k: int) -> float:
+    """Return the log odds that k vectors beat none in new rows, given their ``gain`` in nats."""
+    # What they gain by chance varies as the root of their number.
+    return (gain - CHANCE_GAIN * k) / math.sqrt(k) if k else math.inf
+
+
+def _empty(features: Features, counts: Array, settings: Settings) -> Classification:
+    starts = (begin(features, pair, settings) for pair in contests(counts, settings))
+    outcomes = [Outcome(LaplaceStep(fit, True), [fit.cost], None) for fit in starts]
+    return combine(outcomes, counts, settings)
 
 
 def _next_offer(vectors: Array, fits: list[Laplace], in_turn: Array) -> Array:

@@ -73,6 +73,18 @@ class LogitPosterior(NamedTuple):
         size = dense.energy(white) / max(len(self.mean) + len(fit.expansion.spread), 1)
         return dense.matvec(self.root.T, white) / -math.sqrt(1.0 + size / FARTHEST_MEAN**2)
 
+    def hedged(self, belief: float, base_rates: Array) -> "LogitPosterior":
+        """Return the mean and covariance of a mixture with the model that has no columns.
+
+        This model has the weight ``belief``, and the other has the intercepts ``base_rates``.
+        """
+        gap = np.append(self.mean, self.intercepts - base_rates)
+        return self._replace(
+            mean=belief * self.mean,
+            intercepts=base_rates + belief * (self.intercepts - base_rates),
+            root=math.sqrt(belief) * np.vstack([self.root, math.sqrt(1.0 - belief) * gap]),
+        )
+
     def table(self, values: Array, width: int) -> Array:
         """Arrange one value per coefficient by logit and by column, in a (c, width) array."""
         table = np.zeros((len(self.intercepts), width))

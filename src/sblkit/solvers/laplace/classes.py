@@ -43,21 +43,23 @@ class Settings(NamedTuple):
 class Classification(NamedTuple):
     """A fitted model. The columns of its posterior are those of the features that were searched.
 
-    ``complaint`` says why the fit ended early, if it did.
+    ``likelihood`` is that of all classes. ``complaint`` says why the fit ended early, if it did.
     """
 
     posterior: LogitPosterior
+    likelihood: Likelihood
     log_evidence: float
     n_iter: int
     complaint: str | None
 
 
-def contests(counts: Array) -> list[Array]:
+def contests(counts: Array, settings: Settings) -> list[Array]:
     """Return the (m, 2) counts of each problem of one class against the rest."""
     if counts.shape[1] == 2:
         return [counts]
-    totals = counts.sum(1)
-    return [np.column_stack([totals - own, own]) for own in counts.T]
+    # With no intercept to learn that the rest are more numerous, they count as one class.
+    totals, share = counts.sum(1), 1.0 if settings.intercept else 1 / (counts.shape[1] - 1)
+    return [np.column_stack([share * (totals - own), own]) for own in counts.T]
 
 
 def begin(
@@ -104,6 +106,7 @@ def combine(
         fit = fit.moved_to(fit.state, EXACT_MODE)
     return Classification(
         LogitPosterior.of(fit, column, owner),
+        fit.likelihood,
         -fit.cost,
         max(len(outcome.history) - 1 for outcome in outcomes),
         next((outcome.complaint for outcome in outcomes if outcome.complaint), None),

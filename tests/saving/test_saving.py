@@ -2,6 +2,7 @@ import os
 import pkgutil
 from dataclasses import fields, is_dataclass
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -61,9 +62,22 @@ def test_everything_survives(tmp_path, name):
     assert loaded.summary() == result.summary() and loaded.names == result.names
 
 
+def test_a_file_of_version_1_is_still_read():
+    """Never write this file again: it stands for those that users already have.
+
+    It is ``fit(frame, 5 + 2 x + e, intercept=True)``, for x = 0, ..., 7 beside a useless column.
+    """
+    result = sbl.load(Path(__file__).with_name("version1.npz"))
+    assert result.names == ("größe", "x") and result.support.tolist() == [1] and result.converged
+    mean, std = result.predict(pd.DataFrame({"x": [3.5, 10.0], "größe": 0.0}), return_std=True)
+    assert_allclose(mean, [12, 25], rtol=1e-4)
+    # The intervals of least squares, whose noise variance is 0.08 / 6 here.
+    assert_allclose(std**2, 0.08 / 6 * (1 + 1 / 8 + np.array([0, 6.5**2]) / 42), rtol=0.05)
+
+
 def test_every_covariance_can_be_loaded():
-    for module in pkgutil.iter_modules(inference.__path__):
-        import_module(f"sblkit.inference.{module.name}")
+    for module in pkgutil.walk_packages(inference.__path__, "sblkit.inference."):
+        import_module(module.name)
     for kind in Covariance.__subclasses__():
         assert saving.RECORDS[kind.__name__] == kind.__module__
 

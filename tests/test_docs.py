@@ -75,7 +75,7 @@ def check_lorenz(found):
     for name, terms in (truth | {"z": {"z": -8 / 3, "xy": 1}}).items():
         assert found["equations"][name].keys() == terms.keys()
         for term, (mean, margin) in found["equations"][name].items():
-            assert abs(mean - terms[term]) < 1.5 * margin < 0.2
+            assert abs(mean - terms[term]) < 1.5 * margin < 0.1 * abs(terms[term])
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

@@ -215,8 +215,9 @@ def directions(found: Directions, ax: Axes | None = None) -> Axes:
     _spectrum(ax, (found.grid, beam, "beamformer"), found.angles, powers, floor)
     ax.errorbar(found.angles, powers, xerr=_bar(found.angle_errors, found.grid), **_ESTIMATES)
     angle = "angle from broadside" if found.kind == "broadside" else "azimuth"
+    ax.margins(y=0.2)  # Room for the legend, which would hide a source anywhere lower.
     ax.set(xlabel=f"{angle} (degrees)", ylabel="power (dB)", ylim=(floor, None))
-    ax.legend()
+    ax.legend(loc="upper center", ncols=2)
     return ax
 
 

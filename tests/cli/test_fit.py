@@ -63,6 +63,10 @@ def test_every_way_to_name_the_data(run, problem):
         assert run(f"fit {files}").out == expected
 
 
+def test_swapped_files_get_a_note(run, problem):
+    assert "swapped" in run("fit y.npy A.npy").err
+
+
 def test_an_unfinished_fit_says_so_and_can_be_continued(run, problem):
     _, out, err = run("fit A.npy y.npy --solver em --max-iter 2 -o r.npz")
     assert "NOT converged" in out and "did not converge" in err

@@ -87,6 +87,7 @@ NOTED = {
     "title": (lines("Survey, 2024", "", "Rows:,14,,", CLEAN), "skipped line 1"),
     "year as title": (lines("2024", CLEAN), "skipped line 1"),
     "sep line": ("sep=;\n" + GERMAN, "skipped line 1"),
+    "signs for units": (lines(HEADER, "-,-,-,$", *LINES), "skipped line 2"),
     "units": (lines(HEADER, "m,K,kg,EUR", *LINES), "skipped line 2"),
     "group header": (lines("a,b,c,d", CLEAN), "skipped line 1"),
     "comment": (lines(HEADER, *LINES[:5], "# recalibrated, 3", *LINES[5:]), "skipped line 7"),
@@ -168,6 +169,8 @@ def test_choosing_columns(read):
 def test_a_counter_with_a_name_of_its_own_is_data(read):
     data, notes = read(csv(FRAME.assign(x=range(14))))
     assert data.names[-1] == "x" and "counts the rows" in notes
+    data, notes = read(csv(FRAME.assign(sold=range(45000, 45014))))
+    assert data.names[-1] == "sold" and "looks like dates" in notes
 
 
 def test_without_a_header_columns_are_numbered_from_one(read):

@@ -1,5 +1,6 @@
 """Turn the files named on the command line into the arguments of a fit."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -107,6 +108,8 @@ def from_pair(
     if len(y) != m:
         hint = _hint(A.shape, y.shape, all(map(holds_arrays, sources)))
         raise ValueError(f"A ({first}) is {m} x {n}, but y ({second}) has {len(y)} rows{hint}")
+    if n == 1 and y.ndim == 2:
+        warnings.warn(f"A ({first}) has one column and y has many; are they swapped?", stacklevel=1)
     vectors = counted(int(np.prod(y.shape[1:])), "vector")
     return Data(A, y, names, f"Fitted {vectors} to a {m} x {n} matrix.")
 

@@ -15,9 +15,10 @@ MISSING = frozenset(
     ["", "na", "n/a", "n.a.", "<na>", "nan", "null", "none", "missing", "?", "-", "--", "."]
 ) | frozenset(["#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"])
 TRUTH = {"true": 1.0, "false": 0.0}
+CURRENCIES = "$€£¥"
 
 # Typographic minus signs become the plain one, and currency signs and invisible marks go.
-_PLAIN = str.maketrans("\u2212\u2013\u2014\u2019", "---'", "$€£¥\u200b\u200e\u200f\ufeff")
+_PLAIN = str.maketrans("\u2212\u2013\u2014\u2019", "---'", CURRENCIES + "\u200b\u200e\u200f\ufeff")
 # A quick way to reject the commonest text, which is often different in every row.
 _DATE_OR_TIME = re.compile(r"[:/]|-\d\d-\d")
 _SPELLINGS = {
@@ -39,7 +40,8 @@ def _plain(cell: str) -> str:
 
 def is_missing(cell: str) -> bool:
     """Return whether ``cell`` is empty or a usual way to say "no value"."""
-    return _plain(cell) in MISSING
+    # A currency sign alone is a unit.
+    return _plain(cell) in MISSING and cell.strip() not in tuple(CURRENCIES)
 
 
 def _real(text: str, mark: str) -> float | None:

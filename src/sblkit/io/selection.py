@@ -20,6 +20,9 @@ _INDEX_NAME = re.compile(r"unnamed:_\d+|\.\.\.1|row_?names|row|index|idx|id|no\.
 _DATE_NAME = re.compile(r"(.*_)?(date|datum|date_?time|time_?stamp)(_.*)?")
 DATE_RANGES = ((1e4, 8e4), (6.9e5, 7.7e5), (1.9e7, 2.1e7), (1e8, 5e18))
 
+# Under any other name, only whole numbers within about 2000 to 2040 are suspect.
+RECENT_DATES = ((36_500, 51_200), (730_400, 745_100), (2e7, 2.04e7), (9.4e8, 2.2e9))
+
 _QUANTITY = re.compile(r"[<>~≈≤≥]? ?(?P<number>[-+]?\d[\d.,]*) ?[^\d\s:/-]{0,6}(/[^\d\s]+)?")
 
 # Instruments mark gaps with values like -200, -999 or 9999. Such a value is suspect when it lies
@@ -62,8 +65,8 @@ def _holding_data(table: Table, columns: list[Column]) -> list[Column]:
                 f"{table.place(row, column)} holds a number, but the header gives that column no "
                 f"name; name it, or pass --exclude {column.name}"
             )
-        if _counts_rows(column.values) and len(table.columns) > 1:
-            table.note(f"{column.name!r} counts the rows but is used; --exclude would leave it out")
+        if (doubt := _doubt(column.values)) and len(table.columns) > 1:
+            table.note(f"{column.name!r} {doubt} but is used; --exclude would leave it out")
         kept.append(column)
     if left_out:
         table.note(f"left out {listing(left_out)}")
@@ -93,8 +96,15 @@ def _reason_to_leave_out(table: Table, column: Column) -> str | None:
     return None
 
 
-def _counts_rows(values: Array) -> bool:
-    return len(values) > 3 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+def _doubt(values: Array) -> str | None:
+    """Return why a column may not be data, whatever its name."""
+    if len(values) <= 3 or not (values == values.round()).all():
+        return None
+    if values[0] in (0, 1) and (np.diff(values) == 1).all():
+        return "counts the rows"
+    low, high = values.real.min(), values.real.max()
+    is_recent = any(first <= low < high <= last for first, last in RECENT_DATES)
+    return "looks like dates stored as numbers" if is_recent else None
 
 
 def numbers(

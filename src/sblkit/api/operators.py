@@ -71,9 +71,7 @@ def _dot_test(
     """Return the two sides for the first pair of columns on which they disagree."""
     image, back = operator.times(x), operator.correlate(u)
     if not (np.isfinite(image).all() and np.isfinite(back).all()):
-        raise ValueError(
-            "A must be finite (no NaN or infinity), but its product with a vector is not"
-        )
+        raise ValueError("A must be finite (no NaN or infinity), but its products are not")
     peak = max(np.abs(image).max(), np.abs(back).max()) or 1.0
     typical = peak * math.sqrt(max(dense.energy(image / peak), dense.energy(back / peak)))
     for left, right in zip((image.conj() * u).sum(0), (x.conj() * back).sum(0), strict=True):

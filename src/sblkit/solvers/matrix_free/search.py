@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from sblkit.inference.inclusion import FAINTEST
 from sblkit.inference.probed import Prober
+from sblkit.linalg import dense
 from sblkit.linalg.arrays import Tensor
 from sblkit.linalg.dense import Array
 from sblkit.solvers.matrix_free.propagation import START_NOISE, propagate
 from sblkit.solvers.matrix_free.pruning import prune
 from sblkit.solvers.matrix_free.step import ProbedStep
+from sblkit.solvers.patches import rearrange
 
 # Probes know the variances to a few percent at best, so a smaller tolerance gains nothing.
 TOL, MAX_ITER = 0.03, 300
 
 # Groups that are less probable than this after propagation do not start in the support.
 PLAUSIBLE = 0.1
+
+# The patches are searched after this many steps of pruning, which clear most stand-ins away.
+ROUGH_STEPS = 6
 
 # If squared column norms span more than this factor, it matters in which units the prior holds.
 UNEVEN = 4.0
@@ -38,7 +44,7 @@ def search(
     problem, space = prober.problem, prober.space
     if gamma is not None:
         noise = max(problem.host.noise or noise or START_NOISE, problem.least_noise)
-        yield from prune(prober, space.put(gamma), noise, tol, priced=prior != "flat")
+        yield from _select(prober, space.put(gamma), noise, tol, prior, None)
         return
     last = yield from propagate(prober, _scales(prober, coefficient), tol, prior != "auto")
     assert last.inclusion is not None
@@ -46,15 +52,37 @@ def search(
         # With no rivals to choose between, dropping the improbable groups is all that is left.
         kept = last.gamma * problem.groups.spread(space.mask(last.inclusion > 0.5))
         estimate = prober.polish(kept, last.estimate)
-        yield ProbedStep(
-            kept, estimate, prober.rough_cost(estimate), estimate.solved, last.inclusion
-        )
+        cost = prober.rough_cost(estimate)
+        yield ProbedStep(kept, estimate, cost, estimate.solved, last.inclusion)
         return
     start = problem.groups.mean(space.power(last.estimate.mean))
     start = start * space.mask(last.inclusion > PLAUSIBLE)
-    for step in prune(prober, start, last.estimate.noise, tol, priced=prior != "flat"):
-        # Propagation weighs similar columns against each other, which one support cannot.
-        yield step._replace(inclusion=last.inclusion)
+    yield from _select(prober, start, last.estimate.noise, tol, prior, last.inclusion)
+
+
+def _select(
+    prober: Prober, gamma: Tensor, noise: float, tol: float, prior: str, inclusion: Tensor | None
+) -> Iterator[ProbedStep]:
+    """Prune. Where single columns have rivals, also choose among those patch by patch."""
+    problem, space, priced = prober.problem, prober.space, prior != "flat"
+    if priced and not prober.pooled and problem.host.groups.largest == 1:
+        for step in islice(prune(prober, gamma, noise, tol, priced), ROUGH_STEPS):
+            yield step._replace(converged=False, inclusion=inclusion)
+            if step.converged:
+                break
+        estimate, noise = step.estimate, step.estimate.noise
+        active = np.flatnonzero(space.get(step.gamma))
+        # A column that others can stand in for is the one that the data determine least well.
+        tangle = space.get(estimate.doubt * problem.energy)[active]
+        suspects = active[np.argsort(-tangle, kind="stable")]
+        mean, examined = rearrange(problem.host, space.get(estimate.mean).T, noise, suspects)
+        gamma = problem.groups.total(space.put(dense.row_energy(mean)))
+        if inclusion is not None:
+            examined = problem.groups.total(space.put(examined))
+            inclusion = space.xp.where(space.xp.isnan(examined), inclusion, examined)
+    for step in prune(prober, gamma, noise, tol, priced):
+        # Both earlier stages weigh similar columns against each other, which one support cannot.
+        yield step._replace(inclusion=inclusion)
 
 
 def _scales(prober: Prober, coefficient: Array) -> list[Tensor]:

@@ -1,6 +1,7 @@
 """`fit_many` and `Results`, on few enough columns that each is fitted alone, and on more."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 from reference import assert_close, case, separate_problems
 from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import sblkit as sbl
 from sblkit.api.many import workers
@@ -116,6 +118,15 @@ def test_inputs_are_not_modified():
     sbl.fit_many(*given, intercept=True)
     assert np.array_equal(given[0], A)
     assert np.array_equal(given[1], Y)
+
+
+def test_fits_in_threads_agree_and_leave_the_blas_setting_alone():
+    Y = separate_problems(A, 20, 3, 0.01)[1]
+    with threadpool_limits(2), ThreadPoolExecutor(3) as pool:
+        before = threadpool_info()
+        first, *others = pool.map(lambda _: sbl.fit_many(A, Y).mean, range(3))
+        assert threadpool_info() == before
+    assert all(np.array_equal(first, other) for other in others)
 
 
 def test_progress_shows_on_standard_error_and_only_on_request(capfd):

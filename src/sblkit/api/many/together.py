@@ -76,15 +76,15 @@ class Together:
         kept = _is_moderate(size) & Z.any(0)
         if not kept.any():
             return {}
-        columns, Z, size = columns[kept], (Z[:, kept] / size[kept]).T, size[kept]
-        data = Z @ basis.conj()
+        columns, Z, size = columns[kept], Z[:, kept] / size[kept], size[kept]
+        data = dense.correlate(basis, Z)
         problems = Problems(
             self._spectrum,
             weight=1.0 if data.dtype.kind == "c" else 0.5,
             n_rows=design.n_rows,
             learns_noise=design.noise is None,
-            data=data,
-            outside=dense.row_energy(Z - data @ basis.T),
+            data=data.T,
+            outside=dense.column_energy(Z - dense.matmul(basis, data)),
             floor=np.maximum((design.noise or 0.0) / size**2, NOISE_FLOOR),
         )
         answers = search(problems, SOLVERS["newton", self._prior].tol, self._prior == "auto")
@@ -106,7 +106,7 @@ class Together:
         averager = design.whitener.averager
         centres: Sequence[Centre | None] = [None] * len(size)
         if averager is not None and design.mean_row is not None:
-            levels = (dense.adjoint(averager) @ Y).T
+            levels = dense.correlate(averager, Y).T
             centres = [
                 Centre(design.mean_row, y.reshape(()), design.whitener.count) for y in levels
             ]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import svd
 
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
@@ -33,9 +34,9 @@ class Spectrum(NamedTuple):
     @classmethod
     def of(cls, matrix: Array) -> "Spectrum":
         """Decompose a ``matrix`` whose columns have norm 1 or 0."""
-        basis, values, _ = np.linalg.svd(matrix, full_matrices=False)
-        rotated = dense.adjoint(basis) @ matrix
-        gram = dense.adjoint(rotated) @ rotated
+        basis, values, _ = svd(matrix, full_matrices=False)
+        rotated = dense.correlate(basis, matrix)
+        gram = np.ascontiguousarray(dense.gram(rotated))
         return cls(basis, rotated, values**2, gram, float(np.abs(np.triu(gram, 1)).max()))
 
 
@@ -76,11 +77,11 @@ class Problems:
 
     def correlate(self, vectors: Array) -> Array:
         """Return ``A^H v`` for each row v, as (P, n)."""
-        return (vectors.conj() @ self.spectrum.rotated).conj()
+        return dense.correlate(self.spectrum.rotated, vectors.T).T
 
     def residual(self, coefficients: Array) -> Array:
         """Return ``data - A x`` for each row x, as (P, r)."""
-        return self.data - coefficients @ self.spectrum.rotated.T
+        return self.data - dense.matmul(self.spectrum.rotated, coefficients.T).T
 
     def allowed_noise(self, wanted: Array) -> Array:
         """Return the noise variances nearest to ``wanted`` that the problems allow."""

@@ -123,7 +123,8 @@ class Stack:
         problems, explained = self.problems, self._explained
         s, q = (values.sum(1) for values in self.outer)
         # The squared norm of S, expanded so that no n x n matrix is formed for any problem.
-        seen = explained.reshape(-1, explained.shape[2]) @ dense.adjoint(problems.spectrum.rotated)
+        flat = explained.reshape(-1, explained.shape[2])
+        seen = dense.matmul(problems.spectrum.rotated.conj(), flat.T).T
         overlaps = explained @ explained.conj().swapaxes(1, 2)
         fisher = (problems.spectrum.power**2).sum() - 2 * _energy(seen.reshape(len(s), -1))
         fisher = (fisher + _energy(overlaps).sum(1)) / self.noise**2

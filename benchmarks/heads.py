@@ -54,11 +54,13 @@ def respond(
     nave: int = 30,
     times: int = 50,
     smoothing: float = 0.0,
+    background: float = 0.0,
     seed: int = 0,
 ) -> Response:
     """Simulate bursts of 40 nA m along the normals, in noise that is correlated across sensors.
 
-    ``smoothing`` is the correlation of the noise at neighbouring time points.
+    ``smoothing`` is the correlation of the noise at neighbouring time points. ``background``
+    is the rms moment in A m, all over the grid, of activity that the covariance knows nothing of.
     """
     rng = np.random.default_rng(seed)
     locations = np.sort(rng.choice(forward["nsource"], sources, replace=False))
@@ -74,6 +76,9 @@ def respond(
     white = rng.standard_normal((len(kinds), times + 100))
     noise = lfilter([(1 - smoothing**2) ** 0.5], [1, -smoothing], white)[:, 100:]
     data = np.einsum("cka,kat->ct", lead, moments) + mixing @ noise / nave**0.5
+    if background:
+        ongoing = rng.standard_normal((3 * forward["nsource"], times))
+        data += background * forward["sol"]["data"] @ ongoing
     evoked = mne.EvokedArray(data, info, nave=nave, verbose=False)
     evoked.set_eeg_reference(projection=True, verbose=False)
     noise_cov = mne.Covariance(mixing @ mixing.T, info.ch_names, [], [], 10_000, verbose=False)

@@ -67,7 +67,7 @@ def _rows(data: Path | None) -> Iterator[Row]:
         scene = sample_subject(data / "meeg")
         yield _flat("real MEG, free", scene, xyz_same_gamma=False)
         seconds, found = timed(localize, *scene)
-        strongest = found.positions[found.stc.data.max(1).argmax()]
+        strongest = found.positions[found.strengths.argmax()]
         where = ", ".join(f"{1e3 * value:.0f}" for value in strongest)
         quality = f"{len(found.positions)} sources, the strongest at ({where}) mm"
         yield Row("real MEG, default prior", seconds, quality=quality)

@@ -10,7 +10,7 @@ from reference import assert_close
 
 from benchmarks.heads import on_grid, respond, sphere_head
 from sblkit.meeg import localize
-from sblkit.meeg.selection import independent_share
+from sblkit.meeg.noise import independent_share
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -50,6 +50,7 @@ def test_finds_moments_within_their_error_bars(scene, loose):
     assert_close(found.stc.times, evoked.times)
     assert 0.91 < np.mean(np.abs(found.stc.data - moments) < 1.96 * found.std.data) < 0.99
     assert found.noise_variance == pytest.approx(1 / 100, rel=0.1)
+    assert found.strengths.sum() == pytest.approx(found.explained, rel=0.2)
     scalar = localize(evoked, forward, noise_cov, loose=loose)
     assert_close(np.abs(scalar.stc.data), found.stc.magnitude().data, 1e-6)
     assert_close(scalar.std.data, found.std.magnitude().data, 1e-6)
@@ -164,8 +165,15 @@ def test_noise_alone_has_no_sources(mixed, smoothing):
 
 def test_independent_share_of_repeated_samples():
     white = np.random.default_rng(0).standard_normal((200, 50))
-    assert independent_share(white, 50, 0.5) == pytest.approx(1.0, rel=0.05)
-    assert independent_share(white.repeat(4, 1), 200, 0.5) == pytest.approx(0.25, rel=0.05)
+    assert independent_share(white) == pytest.approx(1.0, rel=0.05)
+    # The squared correlations at all lags add up to 1 + 2 (9 + 4 + 1) / 16.
+    assert independent_share(white.repeat(4, 1)) == pytest.approx(1 / 2.75, rel=0.05)
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_diffuse_activity_is_not_taken_for_sources(mixed, count):
+    evoked, noise_cov, locations, _ = respond(*mixed, count, nave=100, background=5e-10)
+    assert_finds(localize(evoked, mixed[1], noise_cov), locations)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])

@@ -30,8 +30,12 @@ class Localization:
         of the total variance of the three components.
     positions : ndarray of shape (k, 3)
         In metres, in head coordinates.
+    strengths : ndarray of shape (k,)
+        The energy of each source's own field, as a share of the whitened data's. Rank sources by
+        this: a deep one needs a large moment to be seen at all.
     noise_variance : float
-        The noise in the response, as a multiple of ``noise_cov``.
+        The noise in the response, as a multiple of ``noise_cov``. Where diffuse activity adds to
+        it unevenly, this is the geometric mean over the directions of the whitened data.
     explained : float
         The share of the whitened data's energy that the sources explain.
     channels : tuple of str
@@ -43,6 +47,7 @@ class Localization:
     stc: Any
     std: Any
     positions: Array
+    strengths: Array
     noise_variance: float
     explained: float
     channels: tuple[str, ...]
@@ -84,9 +89,9 @@ def localize(
     n_sources : int, optional
         The number of locations, if it is known. There are fewer only if more explain nothing.
     noise_variance : float, optional
-        The noise in ``evoked`` as a multiple of ``noise_cov``; MNE's ``gamma_map`` calls it
-        ``alpha``. By default it is ``1 / evoked.nave``, and the sparse prior raises it if the
-        data show more.
+        The noise in ``evoked`` as a multiple of ``noise_cov``. It is the ``alpha`` of MNE's
+        ``gamma_map``, or 3 times that when three components share a variance. By default it is
+        ``1 / evoked.nave``, and the sparse prior raises it if the data show more.
     prior : {"sparse", "flat"}
         "flat" charges nothing for a source, and is the model of ``gamma_map``.
     loose : float or "auto"
@@ -135,13 +140,16 @@ def localize(
     result = find_sources(lead, data, level, count, options)
 
     locations = np.unique(result.support // sources.size)
-    mean, std = _moments(result, sources, locations, pick_ori == "vector")
+    columns = sources.size * locations[:, None] + np.arange(sources.size)
+    mean, std = _moments(result, sources, columns, pick_ori == "vector")
+    fields = [dense.energy(dense.matmul(lead[:, own], result.mean[own])) for own in columns]
     fitted = dense.matmul(lead[:, result.support], result.mean[result.support])
     total = dense.energy(data)
     return Localization(
         stc=sources.estimate(locations, mean, evoked),
         std=sources.estimate(locations, np.repeat(std, len(evoked.times), -1), evoked),
         positions=forward["source_rr"][locations],
+        strengths=np.array(fields) / total,
         noise_variance=float(result.noise_variance),
         explained=total and 1.0 - dense.energy(data - fitted) / total,
         channels=tuple(channels),
@@ -149,12 +157,9 @@ def localize(
     )
 
 
-def _moments(
-    result: Result, sources: Sources, locations: Array, vector: bool
-) -> tuple[Array, Array]:
-    """Return the means, with time last, and their standard deviations, with 1 in its place."""
-    k, size = len(locations), sources.size
-    columns = (size * locations[:, None] + np.arange(size)).ravel()
+def _moments(result: Result, sources: Sources, columns: Array, vector: bool) -> tuple[Array, Array]:
+    """Return the means of (k, size) ``columns``, with time last, and their standard deviations."""
+    (k, size), locations, columns = columns.shape, columns[:, 0] // sources.size, columns.ravel()
     mean = result.mean[columns].reshape(k, size, result.mean.shape[1])
     if size == 1 and not vector:
         return mean[:, 0], np.sqrt(result.variance[columns, None])

@@ -1,42 +1,37 @@
-"""Fit whitened data with the core, allowing for what is known of M/EEG noise."""
+"""Choose the sources of whitened data with the core's solvers."""
 
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import eigh
 
 from sblkit.api.direct import conclude, solve
 from sblkit.api.options import Options
 from sblkit.api.result import Result
 from sblkit.api.units import Units, standardize
+from sblkit.inference.condition import condition_on
 from sblkit.inference.conditional import Conditional
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+from sblkit.meeg.noise import independent_share, with_background
 from sblkit.model.dictionary import DenseDictionary
 from sblkit.model.problem import Problem
+from sblkit.solvers.admission import Scout
 from sblkit.solvers.counted import with_count
-from sblkit.solvers.driver import Outcome, Step
-from sblkit.solvers.priced import objective
+from sblkit.solvers.driver import Step, drive
+from sblkit.solvers.newton import newton
+from sblkit.solvers.priced import descend, objective, settle
+from sblkit.solvers.select import SOLVERS
 
-# The flat fit is only a start, so it need not be exact.
-FLAT_TOLERANCE = 1e-2
+# Fits that are only a start for another stop at this tolerance.
+ROUGH = 5e-2
 
+# Nats that a background must gain, and the most times that it is estimated afresh.
+BACKGROUND_PRICE = 4.0
+ROUNDS = 8
 
-def independent_share(residual: Array, times: int, least_noise: float) -> float:
-    """Return the number of independent samples per time point in rows of noise ``times`` long.
-
-    Filtering makes neighbouring samples alike. A sum of their squares then varies as if there
-    were only ``T^2 / sum(R^2)`` of them, where R is their correlation matrix. Products of
-    different rows estimate that sum without the bias that a finite number of rows would add.
-    A residual weaker than ``least_noise`` counts as topped up with white noise.
-    """
-    energy = dense.row_energy(residual)
-    unit = residual[energy > 0] / np.sqrt(energy[energy > 0])[:, None]
-    rows = len(unit)
-    if rows < 2:
-        return 1.0
-    overlap = (dense.energy(dense.gram(unit.T)) - rows) / (rows**2 - rows)
-    present = min(1.0, energy.mean() / times / least_noise)
-    return 1.0 / (1.0 + present**2 * max(times * overlap - 1.0, 0.0))
+Steps = Generator[Step, None, Conditional]
 
 
 def find_sources(
@@ -52,7 +47,9 @@ def find_sources(
     if options.prior == "flat":
         outcome = solve(problem, units, options)
     else:
-        outcome = _search(problem, units, least_noise / units.power, options)
+        solver, search = SOLVERS["newton", "sparse"], _Search(problem, units, least_noise)
+        steps = search.steps(solver.tol if options.tol is None else options.tol)
+        outcome = drive(steps, options.max_iter or solver.max_iter)
     if count is not None:
         step = with_count(outcome.step.state, count)
         outcome = outcome._replace(step=step, history=[*outcome.history, step.cost])
@@ -61,33 +58,91 @@ def find_sources(
     return replace(result, log_evidence=result.log_evidence / share)
 
 
-def _search(problem: Problem, units: Units, floor: float, options: Options) -> Outcome[Step]:
-    """Fit with the sparse prior, counting only the independent samples as evidence."""
-    (times,) = units.vector_shape
+class _Search:
+    """The sparse prior, with a background, and with only the independent samples as evidence.
 
-    def priced(share: float, start: Conditional | None) -> Outcome[Step]:
-        weighed = replace(problem, weight=share * problem.weight)
-        warm = replace(options, init=start and units.gamma_out(start))
-        outcome = solve(weighed, units, warm)
-        if problem.noise is None and outcome.step.state.noise < floor:
-            warm = replace(options, init=units.gamma_out(outcome.step.state))
-            return solve(replace(weighed, noise=floor), units, warm)
-        return outcome
+    Rows are turned to the background's principal axes, where it only changes their variances.
+    Those have a product of 1, so costs with and without a background can be compared.
+    """
 
-    def share_at(state: Conditional) -> float:
-        # Standardising mixes the time points by a unitary map, which keeps the products of rows.
-        columns = problem.dictionary.columns(state.subset.indices())
-        residual = problem.data - dense.matmul(columns, state.mean)
-        return independent_share(residual, times, floor / times)
+    def __init__(self, problem: Problem, units: Units, least_noise: float) -> None:
+        columns = problem.dictionary.columns(np.arange(problem.dictionary.shape[1]))
+        power, axes = eigh(dense.gram((columns * (units.coefficient.min() / units.coefficient)).T))
+        self._power = power.clip(dense.EPSILON)
+        self._columns, self._data = (
+            dense.correlate(axes, each) for each in (columns, problem.data)
+        )
+        self._given, self._mixing, self._floor = problem, units.mixing, least_noise / units.power
+        self._shape, self._share = np.ones(len(power)), 1.0
 
-    # The signal makes this share too small, so only the clearest sources are found.
-    rough = priced(independent_share(problem.data, times, floor / times), None).step.state
-    # A greedy search puts dipoles between the true ones, and cannot undo that. Without a price,
-    # variance flows from neighbour to neighbour until it arrives.
-    flat = replace(options, prior="flat", tol=FLAT_TOLERANCE)
-    flowed = solve(replace(problem, noise=rough.noise), units, flat).step.state
-    share = share_at(priced(share_at(rough), flowed).step.state)
-    return min(
-        (priced(share, start) for start in (flowed, rough)),
-        key=lambda outcome: objective(outcome.step.state),
-    )
+    def _restated(self, state: Conditional) -> Conditional:
+        """Return ``state`` under the present background and share."""
+        scale, given = self._shape[:, None] ** -0.5, self._given
+        floor = self._floor / self._shape.min()
+        problem = replace(
+            given,
+            dictionary=DenseDictionary(scale * self._columns),
+            data=scale * self._data,
+            weight=self._share * given.weight,
+            noise=given.noise or (floor if state.noise < floor else None),
+        )
+        return condition_on(problem, state.full_gamma(), problem.noise or state.noise)
+
+    def _read_share(self, state: Conditional) -> None:
+        """Brain noise is slower than sensor noise, so it is read along the lead field."""
+        series = np.sqrt(self._power)[:, None] * state.residual
+        if self._mixing is not None:
+            series = dense.matmul(series, self._mixing)
+        spare, misfit = state.noise_slopes()
+        present = max(state.noise * misfit / spare / self._floor, dense.EPSILON)
+        self._share = independent_share(series, max(1.0 / present - 1.0, 0.0))
+
+    def _settled(self, state: Conditional, tol: float) -> Generator[Step, None, Step]:
+        state = self._restated(state)
+        step = yield from settle(state, Scout(state.problem), tol)
+        if state.problem.noise is None and step.state.noise < self._floor / self._shape.min():
+            return (yield from self._settled(step.state, tol))
+        return step
+
+    def _flowed(self, state: Conditional) -> Steps:
+        """Without a price, variance flows from neighbour to neighbour until it arrives."""
+        noise = self._given.noise or max(state.noise, self._floor)
+        flat = condition_on(replace(state.problem, noise=noise), state.full_gamma(), noise)
+        for step in newton(flat, ROUGH):
+            yield Step(step.state)
+            if step.converged:
+                break
+        state = step.state
+        # The flat fit has taken up some of the slow noise, which the priced fit gives back.
+        for _ in range(2):
+            self._read_share(state)
+            state = (yield from self._settled(state, ROUGH)).state
+        return state
+
+    def _against_background(self, state: Conditional) -> Steps:
+        state = self._restated(state)
+        for done in range(ROUNDS):
+            shape = self._shape
+            if self._given.noise is None:
+                free = 1.0 - state.covariance().variance_of(state.subset.columns) / state.noise
+                shape = with_background(self._power, free, shape * dense.row_energy(state.residual))
+            if done and np.array_equal(shape, self._shape):
+                break
+            self._shape = shape
+            state = (yield from self._settled(state, ROUGH)).state
+        return state
+
+    def steps(self, tol: float) -> Iterator[Step]:
+        """Search from two starts, and refine the better support to ``tol``."""
+        given = self._given
+        empty = self._restated(condition_on(given, np.zeros(given.groups.count), 1.0))
+        yield Step(empty)
+        # The signal makes this share too small, so only the clearest sources are found.
+        self._read_share(empty)
+        clearest = (yield from descend(self._restated(empty), ROUGH)).state
+        # That search puts dipoles between the true ones, and cannot undo it.
+        plain = yield from self._flowed(clearest)
+        state = yield from self._against_background(empty)
+        if objective(state) + BACKGROUND_PRICE * (np.ptp(self._shape) > 0) >= objective(plain):
+            state, self._shape = plain, np.ones(len(self._shape))
+        yield (yield from self._settled(state, tol))

@@ -6,7 +6,7 @@ from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional
 from sblkit.solvers.admission import ratio
 from sblkit.solvers.driver import Step
-from sblkit.solvers.moves import NOTHING, worth
+from sblkit.solvers.moves import LEAST_GAIN, NOTHING, worth
 from sblkit.solvers.newton_step import newton_step
 from sblkit.solvers.textbook import noise_error
 
@@ -16,9 +16,6 @@ TRIED = 6
 # The variances on a support are refined to this error in q / s, in at most this many steps.
 TOLERANCE = 1e-3
 STEPS = 50
-
-# An exchange must gain this many nats, which is more than that error can account for.
-LEAST_GAIN = 0.01
 
 
 def _refined(state: Conditional) -> Step:

@@ -83,6 +83,21 @@ def test_weights_are_repeated_rows(model, n_classes):
 
 
 @both
+def test_copies_of_rows_add_no_evidence(model):
+    X, y = data()
+    expected = probabilities(model, X, y)
+    np.testing.assert_allclose(probabilities(model, X, y, sample_weight=1000), expected, atol=1e-7)
+
+
+@both
+def test_repeats_that_disagree_count_in_full(model):
+    x = np.tile(np.linspace(-1, 1, 30), 2)[:, None]
+    y, truth = np.repeat([0, 1], 30), 0.5 + 0.02 * x[:30, 0]
+    p = probabilities(model, x, y, x[:30], sample_weight=1e5 * np.r_[1 - truth, truth])
+    np.testing.assert_allclose(p[:, 1], truth, atol=2e-3)
+
+
+@both
 def test_weights_that_sum_to_one_are_shares(model):
     X, y = data()
     shares = probabilities(model, X, y, sample_weight=np.full(len(y), 1 / len(y)))
@@ -136,6 +151,7 @@ def test_running_out_of_iterations_warns_and_still_predicts(model):
         ({"X": [[0.0], [np.nan], [1.0]]}, r"X\[1, 0\]"),
         ({"X": [[0.0], [1e200], [1.0]]}, "overflow"),
         ({"y": [1, 1, 1]}, "one class"),
+        ({"X": [[0.0]], "y": [1]}, "one class"),
         ({"y": [0.5, 1.5, 0.1]}, "continuous"),
         ({"y": np.array([0, 1])}, "inconsistent"),
         ({"sample_weight": [1, 0, 1]}, "zero weight"),

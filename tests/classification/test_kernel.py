@@ -98,6 +98,17 @@ def test_the_evidence_does_not_choose_to_memorise_noise():
     assert log_loss(y[300:], model.predict_proba(X[300:])) < log_loss(y[300:], [0.1] * 1000) + 0.015
 
 
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("bootstrap", [False, True])
+def test_few_rows_of_noise_give_no_confident_mistakes(classes, bootstrap):
+    rng, losses = np.random.default_rng(0), []
+    for _ in range(10):
+        X, y = rng.standard_normal((540, 6)), np.arange(540) % classes
+        rows = rng.integers(0, 40, 120) if bootstrap else np.arange(40)
+        losses.append(log_loss(y[40:], RVC().fit(X[rows], y[rows]).predict_proba(X[40:])))
+    assert np.mean(losses) < np.log(classes) + 0.1
+
+
 def test_many_rows_are_fitted_without_the_whole_kernel():
     widths = []
 

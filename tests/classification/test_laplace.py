@@ -93,6 +93,13 @@ def test_mean_and_probabilities_match_the_exact_posterior(classes):
     assert np.abs(ours - exact).mean() < np.abs(plain - exact).mean()
 
 
+def test_a_class_far_behind_keeps_a_chance_if_its_logit_is_in_doubt():
+    none, mean, std = np.zeros(0, int), np.array([0.0, -1.0, -30.0]), np.array([0.1, 0.1, 20.0])
+    posterior = LogitPosterior(none, none, np.zeros(0), np.zeros(0), mean, np.diag(std))
+    exact = softmax(mean + std * np.random.default_rng(0).standard_normal((40_000, 3)), 1).mean(0)
+    np.testing.assert_allclose(softmax(posterior.moderated(np.zeros((1, 0)))[0]), exact, atol=0.01)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_the_flat_prior_reaches_tippings_fixed_point(seed):
     X, counts = labelled(150, 20, 2, seed)

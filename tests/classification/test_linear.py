@@ -65,6 +65,14 @@ def test_many_small_effects_get_a_background_and_large_ones_still_stand_out():
     assert log_loss(y, auto.predict_proba(X)) < 0.9 * log_loss(y, priced.predict_proba(X))
 
 
+def test_classes_share_a_background():
+    weights = 0.5 * np.random.default_rng(2).standard_normal((30, 4))
+    train, (X, y, _) = draw(200, weights)[:2], draw(2000, weights, 1)
+    model, told = SBLClassifier().fit(*train), LogisticRegression(C=0.25).fit(*train)
+    assert model.coef_.all()
+    assert log_loss(y, model.predict_proba(X)) < 1.05 * log_loss(y, told.predict_proba(X))
+
+
 def test_a_wide_background_has_the_variance_of_the_full_gaussian_model():
     rng = np.random.default_rng(0)
     y = np.arange(60) % 2

@@ -97,7 +97,7 @@ class SBLClassifier(LaplaceClassifier, BaseEstimator):
         if self.prior == "flat":
             outcomes = [climb(begin(features, pair, settings), settings) for pair in pairs]
         else:
-            outcomes = [search.run(pair, settings) for pair in pairs]
+            outcomes = search.run(pairs, settings)
         columns = self._conclude(combine(outcomes, counts, settings))
 
         n = X.shape[1]

@@ -16,6 +16,10 @@ PROBIT_SLOPE = math.sqrt(math.pi / 8)
 # correction for skew is a series, which knows no such bound, so it is brought within it.
 FARTHEST_MEAN = math.sqrt(3)
 
+# The series is good for how much longer the mean is than the mode, but overstates how far it
+# turns from it. The turn is discounted beyond this many standard deviations.
+TRUSTED_TURN = 3.0
+
 # Classes whose logit is further than this behind the best count alike as its rivals.
 HOPELESS = 100.0
 
@@ -52,16 +56,18 @@ class LogitPosterior(NamedTuple):
         root[len(own) :, k:] = expansion.spread
         intercepts = expansion.level - dense.matvec(centre, mean)
         at_mode = cls(np.arange(k), owner, mean, state.column_gamma, intercepts, root)
-        shift = at_mode._mean_less_mode(fit)
+        radial = dense.matmul(own, dense.correlate(state.subset.columns, state.problem.data))[:, 0]
+        shift = at_mode._mean_less_mode(fit, radial)
         return cls(
             column, owner, mean + shift[:k], state.column_gamma, intercepts + shift[k:], root
         )
 
-    def _mean_less_mode(self, fit: Laplace) -> Array:
+    def _mean_less_mode(self, fit: Laplace, radial: Array) -> Array:
         """Return the correction for the posterior's skew, from the third derivative of the loss.
 
         Larger coefficients hardly lose likelihood where the classes are separable, so the mean
         lies beyond the mode. A Gaussian around the mode would give them too much doubt.
+        ``radial`` is the direction of the mode itself, in the coordinates of the rows of ``root``.
         """
         columns, logits, likelihood = fit.point.columns, fit.point.logits, fit.likelihood
         skew = np.empty_like(logits)
@@ -70,6 +76,7 @@ class LogitPosterior(NamedTuple):
         skew *= likelihood.totals[:, None] / 2
         slope = np.append(dense.correlate(columns, skew)[self.column, self.owner], skew.sum(0))
         white = dense.matvec(self.root, slope)
+        _damp_turn(white[: len(radial)], radial)
         size = dense.energy(white) / max(len(self.mean) + len(fit.expansion.spread), 1)
         return dense.matvec(self.root.T, white) / -math.sqrt(1.0 + size / FARTHEST_MEAN**2)
 
@@ -134,6 +141,13 @@ class LogitPosterior(NamedTuple):
         spread = dense.matmul(dense.take_columns(design, self.column[own]), self.root[:, own].T)
         spread += self.root[:, len(self.mean) + logit]
         return spread
+
+
+def _damp_turn(shift: Array, radial: Array) -> None:
+    """Shrink, in place, the part of ``shift`` that is at right angles to ``radial``."""
+    if length := dense.energy(radial):
+        turn = shift - radial * (dense.inner(radial, shift) / length)
+        shift -= turn * (1.0 - 1.0 / (1.0 + dense.energy(turn) / TRUSTED_TURN**2))
 
 
 def _variance_against_rivals(logits: Array, variance: Array, covariance: Array) -> Array:

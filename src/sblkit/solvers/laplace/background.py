@@ -40,7 +40,7 @@ CROWDED, SURPLUS = 0.2, 1.0
 
 
 class LinearSearch:
-    """The priced search for one contest after another, with a background if ``rank`` is not 0."""
+    """The priced search for each class, with a background if ``rank`` is not 0."""
 
     def __init__(self, features: Features, contests: int, background: bool) -> None:
         self.features, (m, n) = features, features.shape
@@ -67,23 +67,35 @@ class LinearSearch:
                 spanning = features.correlate(features.times(spanning))
         return WithBackground(features, dense.orthonormalize(spanning)[0])
 
-    def run(self, counts: Array, settings: Settings) -> Outcome[LaplaceStep]:
-        """Return the better of the searches without and with the background."""
+    def run(self, pairs: list[Array], settings: Settings) -> list[Outcome[LaplaceStep]]:
+        """Return the outcome of each contest: all without a background, or all with one."""
+        plain = [self._search(begin(self.features, pair, settings), settings) for pair in pairs]
+        if not self.rank or any(outcome.complaint for outcome in plain):
+            return plain
+        if not any(self._is_promising(outcome.step.fit) for outcome in plain):
+            return plain
+        backed = [self._with_background(outcome, settings) for outcome in plain]
         n = self.features.shape[1]
-        best = self._search(begin(self.features, counts, settings), settings)
-        if not self.rank or best.complaint or not self._is_promising(best.step.fit):
-            return best
+        if not any(n in outcome.step.fit.point.chosen for outcome in backed):
+            return backed
+        empty = sum(outcome.step.fit.likelihood.empty_cost() for outcome in plain)
+        least = min(LEAST_GAIN, math.log(n)) * math.sqrt(len(pairs))
+        ceiling = min(sum(map(self._objective, plain)) - PRICE, empty - least)
+        return backed if sum(map(self._objective, backed)) < ceiling else plain
+
+    def _with_background(
+        self, plain: Outcome[LaplaceStep], settings: Settings
+    ) -> Outcome[LaplaceStep]:
+        """Search again on top of a background. If that vanishes, keep the better sparse model."""
+        n, counts = self.features.shape[1], plain.step.fit.likelihood.counts
         # This variance gives the logits a standard deviation of about 1.
         start = refitted(begin(self.widened, counts, settings, np.array([n]), np.array([1 / n])))
         if not len(start.state.gamma):
-            return best
+            return plain
         outcome = self._search(start, settings)
         if n not in outcome.step.fit.point.chosen:
-            return min(best, outcome, key=self._objective)
-        outcome = outcome._replace(step=outcome.step._replace(fit=_stretched(outcome.step.fit, n)))
-        empty = start.likelihood.empty_cost()
-        ceiling = min(self._objective(best) - PRICE, empty - min(LEAST_GAIN, math.log(n)))
-        return outcome if self._objective(outcome) < ceiling else best
+            return min(plain, outcome, key=self._objective)
+        return outcome._replace(step=outcome.step._replace(fit=_stretched(outcome.step.fit, n)))
 
     def _search(self, start: Laplace, settings: Settings) -> Outcome[LaplaceStep]:
         search = PricedSearch(start, self.features.shape[1])

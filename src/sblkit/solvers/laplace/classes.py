@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sblkit.inference.labels.laplace import Laplace, approximate
-from sblkit.inference.labels.likelihood import Likelihood, Logistic, Softmax
+from sblkit.inference.labels.laplace import Laplace, approximate, find_mode
+from sblkit.inference.labels.likelihood import Likelihood, Logistic, Point, Softmax
 from sblkit.inference.labels.logits import LogitPosterior
 from sblkit.linalg.dense import Array
 from sblkit.model.features import Features
@@ -22,10 +22,6 @@ from sblkit.solvers.moves import NOTHING
 
 # The last expansion is within this many nats of the mode, and its Newton step is nearer still.
 EXACT_MODE = 1e-4
-
-# Past this many columns, learning the variances of backgrounds again takes as long as all the
-# searches did, and they are too well determined to gain from it.
-MOST_TO_RELEARN = 256
 
 
 class Settings(NamedTuple):
@@ -88,16 +84,9 @@ def combine(
     owner = np.repeat(np.arange(len(fits)), [len(fit.state.mean) for fit in fits])
     fit = fits[0]
     if len(fits) > 1:
-        pool = np.asfortranarray(np.hstack([fit.point.columns for fit in fits]))
-        sizes = np.concatenate([fit.state.subset.groups.sizes for fit in fits])
-        every = np.arange(len(sizes))
-        groups = (
-            Singletons(len(sizes)) if len(sizes) == len(column) else Groups(every.repeat(sizes))
-        )
-        gamma = np.concatenate([fit.state.gamma for fit in fits])
-        likelihood = Softmax(pool, owner, groups, counts, settings.intercept)
-        fit = approximate(likelihood, every, gamma, ROUGH_MODE)
-        if len(sizes) and (len(sizes) == len(column) or len(column) <= MOST_TO_RELEARN):
+        fit = _pooled(fits, owner, counts, settings)
+        # A background is too well determined to repay the time that this takes.
+        if fit.likelihood.groups.largest == 1 and len(column):
             outcomes = [*outcomes, climb(fit, settings)]
             fit = outcomes[-1].step.fit
         kept = fit.state.subset.indices()
@@ -111,3 +100,28 @@ def combine(
         max(len(outcome.history) - 1 for outcome in outcomes),
         next((outcome.complaint for outcome in outcomes if outcome.complaint), None),
     )
+
+
+def _pooled(fits: list[Laplace], owner: Array, counts: Array, settings: Settings) -> Laplace:
+    """Return a softmax over the columns of all ``fits``, whose backgrounds share one variance."""
+    states = [fit.state for fit in fits]
+    single = np.concatenate([s.subset.groups.spread(s.subset.groups.sizes == 1) for s in states])
+    groups: Groups = Singletons(len(single))
+    if not single.all():
+        groups = Groups(np.where(single, single.cumsum() - 1, single.sum()))
+    gamma = groups.total(np.concatenate([state.column_gamma for state in states])) / groups.sizes
+    pool = np.asfortranarray(np.hstack([fit.point.columns for fit in fits]))
+    likelihood = Softmax(pool, owner, groups, counts, settings.intercept)
+
+    # The logits of the contests are nearly those of the softmax.
+    _, _, coefficients, intercepts, logits = zip(*(fit.point for fit in fits), strict=True)
+    every, first = np.arange(groups.count), intercepts[0]
+    order = groups.members(every)
+    start = Point(
+        every,
+        likelihood.columns(order),
+        np.concatenate(coefficients)[order],
+        np.concatenate(intercepts) - first,
+        np.hstack(logits) - first,
+    )
+    return find_mode(likelihood, start, gamma, ROUGH_MODE)

@@ -17,6 +17,10 @@ from sblkit.linalg.dense import Array
 # A difference that falls below this share of its terms is recomputed as a sum of squares.
 CANCELLED = 1e-6
 
+# Scores are products with the residual over the noise variance. Below this variance, the rounding
+# in the residual would swamp them for columns that the active ones span.
+REFINE_BELOW = 1e-9
+
 
 class CoefficientSide(Conditional):
     """See `Conditional`."""
@@ -37,6 +41,8 @@ class CoefficientSide(Conditional):
         self._factor = factor
         self._inverses: tuple[Array, Array] | None = None
         standardized, self.residual = self._regress(problem.data)
+        if noise < REFINE_BELOW:
+            standardized, self.residual = self._refined(standardized, self.residual)
         self.mean = d * standardized
         self.misfit = dense.energy(self.residual) + problem.outside
         self.cost = (
@@ -53,6 +59,13 @@ class CoefficientSide(Conditional):
         else:
             solution = dense.correlate(self._invert()[0], dense.correlate(self._basis, targets))
         return solution, targets - dense.matmul(columns, d * solution)
+
+    def _refined(self, solution: Array, residual: Array) -> tuple[Array, Array]:
+        """Take a step of iterative refinement, on the residual as well as on the solution."""
+        correction, residual = self._regress(residual)
+        shrinkage = dense.cholesky_solve(self._factor, solution)
+        residual += dense.matmul(self.subset.columns, self._d * shrinkage)
+        return solution + correction - shrinkage, residual
 
     def _invert(self) -> tuple[Array, Array]:
         """Return the inverses of the factor and of B."""
@@ -78,9 +91,9 @@ class CoefficientSide(Conditional):
         left = inverse.diagonal().real
         removed = 1.0 - left
         if removed.min(initial=1.0) < CANCELLED:
-            weak, d = np.flatnonzero(removed < CANCELLED), self._d[:, 0]
-            products = inverse[weak] * self.subset.gram()[weak].conj()
-            removed[weak] = d[weak] * dense.matvec(products.real, d)
+            weak = np.flatnonzero(removed < CANCELLED)
+            unexplained = self._unexplained(dense.take_columns(self.subset.columns, weak))
+            removed[weak] = dense.column_energy(unexplained) * self._d[weak, 0] ** 2
         self._shares = removed, left
         return self._shares
 

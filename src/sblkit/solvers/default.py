@@ -89,6 +89,10 @@ def _propagate(
     else:
         mixture = ScaleMixture.spike_and_slab(variance, rows / n)
     noise, floor = min(START_NOISE, unexplained), max(DEEPEST_FALL * unexplained, NOISE_FLOOR)
+    problem = everything.problem
+    if problem.outside and rows > len(problem.data):
+        # What no column can reach shows the noise alone.
+        noise = min(noise, problem.outside / (rows - len(problem.data)))
     return (yield from propagate(everything, mixture, noise, floor, Step(found)))
 
 

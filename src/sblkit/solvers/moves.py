@@ -160,7 +160,7 @@ def paired(state: Conditional, sketch: Sketch, price: float) -> Conditional | No
         return None
     gain, share = _gain(state, q / s, 1.0)
     best = gain.argmax()
-    if gain[best] < price:
+    if gain[best] <= price:
         return None
     both, k = np.array([best, best]), len(state.gamma)
     gamma = ((q - s) / s**2)[both]

@@ -1,8 +1,11 @@
 """How far the support that a local search has found can be trusted."""
 
+import math
+
 import numpy as np
 
 from sblkit.inference.condition import condition
+from sblkit.inference.conditional import Conditional
 from sblkit.inference.exchange import exchanges
 from sblkit.inference.inclusion import Doubt, optimism
 from sblkit.inference.sketch import Sketch
@@ -15,7 +18,10 @@ from sblkit.solvers.priced import CROWDED, crowding, price_after
 SURE = 0.9
 
 # The residual leans towards the dictionary by this many standard deviations in 1% of sparse cases.
-BACKGROUND = 2.3
+BACKGROUND = 2.5
+
+# With few spare rows it cannot lean that far. The bar is halved at this many.
+FEW_ROWS = 10
 
 # A local search is unreliable once the support takes this share of the rows of a wide problem.
 HEAVY_LOAD = 0.17
@@ -59,7 +65,9 @@ class Review:
         near = crowding(value, price_after(state, len(value)))
         # With nothing left to explain, only a smaller support could do better.
         unexplained = state.misfit > NOISE_FLOOR * spare and bool(state.scan_s().any())
-        self.crowded = unexplained and (near > CROWDED or sketch.background() > BACKGROUND)
+        bar = BACKGROUND * spare / (spare + FEW_ROWS)
+        leans = max(sketch.background(), _excess_over_least_squares(state)) > bar
+        self.crowded = unexplained and (near > CROWDED or leans)
         load = len(state.mean) / problem.n_rows
         is_wide = problem.dictionary.shape[1] > problem.n_rows
         self.loaded = is_wide and load > HEAVY_LOAD and (near > 0 or load > 0.5)
@@ -77,3 +85,14 @@ class Review:
         gamma = state.gamma * needed / (1.0 + state.gamma * self._alone * (1.0 - needed))
         gamma *= factor * (needed > 0.5)
         return self.step._replace(state=condition(state.subset, gamma, factor * state.noise))
+
+
+def _excess_over_least_squares(state: Conditional) -> float:
+    """Return how far, in standard deviations, the misfit exceeds that of all columns together."""
+    problem = state.problem
+    beyond = problem.n_rows - problem.dictionary.shape[0]
+    within, gap = state.noise_slopes()[0] - beyond, state.misfit - problem.outside
+    if min(beyond, within) < 0.5 or min(gap, problem.outside) <= 0:
+        return 0.0
+    ratio = (gap / within) / (problem.outside / beyond)
+    return math.log(ratio) * math.sqrt(problem.weight / (1 / within + 1 / beyond))

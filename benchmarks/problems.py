@@ -64,3 +64,10 @@ def oracle(problem: Simulated) -> np.ndarray:
 def error_db(estimate: np.ndarray, x: np.ndarray) -> float:
     """Return the squared error relative to the signal's energy, in dB."""
     return float(10 * np.log10(np.sum(np.abs(estimate - x) ** 2) / np.sum(np.abs(x) ** 2) + 1e-300))
+
+
+def power_law(m: int, n: int, decay: float = 1.0, snr: float = 30.0, seed: int = 0) -> Simulated:
+    """Draw coefficients whose sorted sizes fall as ``rank ** -decay``."""
+    rng = np.random.default_rng([seed, m, n])
+    x = rng.permutation(rng.choice([-1.0, 1.0], n) * np.arange(1.0, n + 1) ** -decay)
+    return observe(rng, gaussian(rng, (m, n)) / m**0.5, x, snr)

@@ -19,14 +19,17 @@ WIDTH = 10
 TWINS = 0.99
 
 # Columns are sorted by their sketch, and compared with those up to this many places on.
-REACH = 128
+REACH = 48
 
 # At most this many pairs are examined in full; a dictionary with more is coherent throughout.
 MOST_PAIRS = 512
 
 
 class Sketch:
-    """The columns of S for the inactive columns that the residual favours most."""
+    """The columns of S for the inactive columns that the residual favours least.
+
+    They are blind to the residual, so twins whose difference makes it up look the same to them.
+    """
 
     def __init__(self, state: Conditional) -> None:
         self.state, problem = state, state.problem
@@ -35,9 +38,9 @@ class Sketch:
         outside[state.subset.chosen] = False
         self._outside = outside.nonzero()[0]
         theta = self._q[self._outside] / self._s[self._outside]
-        best = np.argpartition(-theta, min(WIDTH, len(theta)) - 1)[:WIDTH] if len(theta) else []
-        best = self._outside[best][np.argsort(-theta[best], kind="stable")]
-        probes = problem.groups.members(best)[:WIDTH]
+        least = np.argpartition(theta, min(WIDTH, len(theta)) - 1)[:WIDTH] if len(theta) else []
+        least = self._outside[least][np.argsort(theta[least], kind="stable")]
+        probes = problem.groups.members(least)[:WIDTH]
         self._rows = np.zeros((len(self._outside), 0))
         self._own = 0.0
         if len(probes):
@@ -76,7 +79,7 @@ class Sketch:
             return np.zeros((0, 2), np.intp)
         length = np.sqrt(dense.row_energy(self._rows))
         rows = self._rows / np.where(length > 0, length, np.inf)[:, None]
-        order = np.argsort(np.abs(rows[:, -1]))
+        order = np.argsort(np.abs(rows[:, 0]))
         rows = rows[order]
         found, likeness = [], []
         for start in range(0, len(rows) - 1, REACH):

@@ -44,6 +44,10 @@ class Groups:
         """Sum a real vector within groups."""
         return np.bincount(self.labels, per_column, self.count).astype(float, copy=False)
 
+    def total_rows(self, rows: Array) -> Array:
+        """Sum each row of a real matrix within groups."""
+        return np.stack([self.total(row) for row in rows])
+
     def total_pairs(self, matrix: Array) -> Array:
         """Sum a square matrix over the blocks of a partition that came from `select`."""
         if not self.count:
@@ -78,6 +82,9 @@ class Singletons(Groups):
 
     def total(self, per_column: Array) -> Array:
         return per_column
+
+    def total_rows(self, rows: Array) -> Array:
+        return rows
 
     def total_pairs(self, matrix: Array) -> Array:
         return matrix

@@ -68,6 +68,13 @@ class ScaleMixture:
         weights = np.minimum([0.7, 0.24, 0.05, 0.01], variance / variances)
         return cls(weights / weights.sum(), variances)
 
+    def spread_out(self, noise: float) -> "ScaleMixture":
+        """Return a heavy-tailed start near this spike and slab, for coefficients seen in ``noise``."""
+        share, slab = self.weights[1], self.variances[1]
+        weights = np.array([1.0 - share, share, 0.2 * share, 0.05 * share])
+        variances = np.array([min(noise / 100, slab / 50), slab / 5, 2 * slab, 10 * slab])
+        return ScaleMixture(weights / weights.sum(), variances)
+
     @property
     def variance(self) -> float:
         """The variance of a coefficient."""
@@ -83,7 +90,7 @@ class ScaleMixture:
         variances = self.variances[:, None]
         left = 1.0 / (1.0 + variances * s)
         gains = variances * left
-        log_joint = np.stack([groups.total(part) for part in weight * (gains * q + np.log(left))])
+        log_joint = weight * groups.total_rows(gains * q + np.log(left))
         log_joint += np.log(self.weights)[:, None]
         peak = log_joint.max(0)
         membership = np.exp(np.maximum(log_joint - peak, -200.0))

@@ -34,6 +34,9 @@ START_NOISE, DEEPEST_FALL = 0.1, 1e-6
 # The parameters of a mixture cost this many nats, and those of its heavy tail as many again.
 MIXTURE_PRICE = 2.5
 
+# Heavy tails get a run of their own if a quick fit gains this many nats; the run gains 2 or 3 more.
+PROMISING = 0.7
+
 # One support is reported unless it adds this share to the squared error that is expected anyway.
 TOLERATED_LOSS = 0.08
 
@@ -49,18 +52,22 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
         return
 
     problem = state.problem.compress()
-    everything = Subset(problem, np.flatnonzero(problem.groups.total(problem.dictionary.energy)))
+    usable = problem.groups.total(problem.dictionary.energy) > 0
+    if not (best.crowded or best.loaded):
+        usable &= best.nearby
+    everything = Subset(problem, np.flatnonzero(usable))
     slab = yield from _propagate(everything, best.step.state, heavy_tailed=False)
     likely = slab.state.gamma * (slab.membership[1] > 0.5)
-    second = yield from _search(condition(everything, likely, slab.noise), tol)
-    if objective(second.step.state) < objective(best.step.state) - LEAST_GAIN:
-        best = second
+    if set(everything.chosen[likely > 0]) != set(best.step.state.subset.chosen):
+        second = yield from _search(condition(everything, likely, slab.noise), tol)
+        if objective(second.step.state) < objective(best.step.state) - LEAST_GAIN:
+            best = second
     if not (average and (best.crowded or best.loaded)):
         yield best.shrunk() if average else best.step
         return
 
     tail = None
-    if best.crowded:
+    if best.crowded and (not slab.converged or slab.gain_from_tails() > PROMISING):
         tail = yield from _propagate(everything, best.step.state, heavy_tailed=True)
     yield _weigh(best, slab, tail)
 

@@ -40,13 +40,16 @@ NOISE_STEP = 5.0
 
 # The run ends when three values of the log evidence in a row agree to this many nats, plus a
 # little for each measurement.
-SETTLED, SETTLED_PER_MEASUREMENT = 0.1, 1e-3
+SETTLED, SETTLED_PER_MEASUREMENT = 0.2, 2e-3
 
 # A sparse prior that leaves under this share of the rows spare has yet to find the support. It
 # can creep for a long time before it does, so the evidence must then be this many times steadier.
-PLATEAU, PLATEAU_CARE = 0.4, 8.0
+PLATEAU, PLATEAU_CARE = 0.4, 16.0
 
 MOST_ITERATIONS = 100
+
+# With the cavities held, a mixture gains most of what it can in this many updates.
+REFITS = 6
 
 
 class Average(NamedTuple):
@@ -65,6 +68,9 @@ class Average(NamedTuple):
     spread : float
         The total posterior variance of the coefficients.
     converged : bool
+    mixture : ScaleMixture
+        The prior that was learned.
+    cavities : (s, q), each of shape (k,)
     """
 
     state: Conditional
@@ -73,11 +79,25 @@ class Average(NamedTuple):
     surprise: float
     spread: float
     converged: bool
+    mixture: ScaleMixture
+    cavities: tuple[Array, Array]
 
     @property
     def noise(self) -> float:
         """The noise variance: the known one, even if the iterations have not come down to it."""
         return self.state.problem.noise or self.state.noise
+
+    def gain_from_tails(self) -> float:
+        """Return the nats that heavy tails gain on a spike and slab, with the cavities held.
+
+        This is far cheaper than a second run, whose gain it understates.
+        """
+        given = self.state.subset.groups, self.state.problem.weight, *self.cavities
+        mixture = self.mixture.spread_out(1.0 / float(np.median(self.cavities[0])))
+        for _ in range(REFITS):
+            tilt = mixture.tilt(*given)
+            mixture = tilt.learned
+        return tilt.log_evidence - self.mixture.tilt(*given).log_evidence
 
 
 def propagate(
@@ -98,7 +118,7 @@ def propagate(
         state = condition(subset, gamma, noise)
         wide = state if width is gamma else condition(subset, width, noise)
         yield beat
-        s, tilt, log_evidence = _tilt(mixture, state, wide)
+        s, q, tilt, log_evidence = _tilt(mixture, state, wide)
         evidence.append(log_evidence)
         spare = wide.noise_slopes()[0]
         on_plateau = is_spike and spare < PLATEAU * problem.n_rows
@@ -117,7 +137,7 @@ def propagate(
         gamma = gamma * np.exp(damping * change)
         width = width * (groups.total(wanted_width) / (groups.sizes * width)) ** damping
         mixture = mixture.towards(tilt.learned, damping / DAMPING)
-        factor = 0.0 if problem.noise else state.noise_slopes()[1] / spare
+        factor = 0.0 if problem.noise else state.misfit / (noise * spare)
         noise = max(
             noise * min(max(factor, 1.0 / NOISE_STEP), NOISE_STEP) ** (damping / DAMPING), floor
         )
@@ -128,13 +148,15 @@ def propagate(
         _surprise(state, wide, dense.inner(s, tilt.variance)),
         float(tilt.variance.sum()),
         settled,
+        mixture,
+        (s, q),
     )
 
 
 def _tilt(
     mixture: ScaleMixture, state: Conditional, wide: Conditional
-) -> tuple[Array, Tilt, float]:
-    """Return the precision of each cavity, the posterior that it gives, and the log evidence."""
+) -> tuple[Array, Array, Tilt, float]:
+    """Return s and q of each cavity, the posterior that they give, and the log evidence."""
     weight, (removed, left) = state.problem.weight, wide.shares()
     s, scores = removed / (left * wide.column_gamma), state.scores()
     q = dense.row_energy(scores + s[:, None] * state.mean)
@@ -143,7 +165,7 @@ def _tilt(
     cost = wide.cost - wide.misfit / wide.noise - dense.inner(wide.mean, wide.scores())
     cost += state.misfit / state.noise + 2.0 * dense.inner(state.mean, scores)
     cost += dense.inner(s, dense.row_energy(state.mean)) + float(np.log(left).sum())
-    return s, tilt, tilt.log_evidence - weight * cost
+    return s, q, tilt, tilt.log_evidence - weight * cost
 
 
 def _surprise(state: Conditional, wide: Conditional, freedom: float) -> float:

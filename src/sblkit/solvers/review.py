@@ -9,6 +9,7 @@ from sblkit.inference.conditional import Conditional
 from sblkit.inference.exchange import exchanges
 from sblkit.inference.inclusion import Doubt, optimism
 from sblkit.inference.sketch import Sketch
+from sblkit.linalg.dense import Array
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.solvers.driver import Step
 from sblkit.solvers.moves import worth
@@ -28,6 +29,9 @@ HEAVY_LOAD = 0.17
 
 # Active columns are tangled if the others leave one of them less than this share of its energy.
 TANGLED = 0.3
+
+# A tangle can involve the columns that it leaves less than this share of their usual energy.
+NEARBY = 0.7
 
 # Smaller corrections than this are not worth another factorisation.
 NEGLIGIBLE = 0.003
@@ -73,6 +77,13 @@ class Review:
         self.loaded = is_wide and load > HEAVY_LOAD and (near > 0 or load > 0.5)
         usual = spare / (problem.n_rows * state.noise)
         self.tangled = bool(self._alone.min(initial=np.inf) < TANGLED * usual)
+
+    @property
+    def nearby(self) -> Array:
+        """Mark the groups that are active, or that the active ones partly explain."""
+        state, groups = self.step.state, self.step.state.problem.groups
+        left = state.scan_s() * state.problem.n_rows * state.noise / state.noise_slopes()[0]
+        return left < NEARBY * groups.total(state.problem.dictionary.energy)
 
     def shrunk(self) -> Step:
         """Scale each coefficient by the probability that it is needed, and drop the improbable.

@@ -6,10 +6,10 @@ from typing import Any
 
 from sblkit.api import checks
 from sblkit.linalg.dense import Array
+from sblkit.solvers.select import SOLVERS
 
-PRIORS = ("auto", "sparse", "flat")
-TEXTBOOK_SOLVERS = ("em", "mackay", "convex")
-SOLVER_NAMES = ("auto", "newton", *TEXTBOOK_SOLVERS, "matrix-free")
+PRIORS = tuple(dict.fromkeys(prior for _, prior in SOLVERS))
+SOLVER_NAMES = ("auto", *dict.fromkeys(solver for solver, _ in SOLVERS), "matrix-free")
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,14 @@ class Options:
                 "noise_variance must be None, 'per-row', a number, a vector or a matrix, "
                 f"not {self.noise_variance!r}"
             )
-        if self.solver in TEXTBOOK_SOLVERS:
-            if self.prior == "sparse":
+        offered = [prior for solver, prior in SOLVERS if solver == self.solver]
+        if offered and self.prior not in offered:
+            if self.prior != "auto":
                 raise ValueError(
-                    f"solver={self.solver!r} cannot use prior='sparse'; "
-                    "pass prior='flat' or solver='newton'"
+                    f"solver={self.solver!r} cannot use prior={self.prior!r}; "
+                    f"pass prior={offered[0]!r} or solver='newton'"
                 )
-            object.__setattr__(self, "prior", "flat")
+            object.__setattr__(self, "prior", offered[0])
         if self.tol is not None:
             checks.variances("tol", self.tol, None, "")
         if self.max_iter is not None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sblkit.api.direct import solver_name
 from sblkit.api.options import Options
 from sblkit.api.result import Centre, Result
 from sblkit.api.units import Design
@@ -54,7 +55,8 @@ class Together:
         (m, n), scale = design.dictionary.shape, design.dictionary.scale
         steered = options.init, options.tol, options.max_iter
         if (
-            options.prior == "flat"
+            options.prior not in ("auto", "sparse")
+            or solver_name(options) != "newton"
             or any(setting is not None for setting in steered)
             or design.groups.largest > 1
             or n > MOST_COLUMNS

@@ -2,10 +2,11 @@
 
 Non-zero coefficients are taken to be Gaussian, with the mean variance of the active ones, and as
 frequent as those are. The support is weighed against its neighbours: the supports with one group
-more, one fewer, or one column exchanged for another.
+more, one fewer, or one column exchanged for another. The functions work entry by entry, so they
+serve a stack of problems as well as one.
 """
 
-import math
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from sblkit.linalg.dense import Array
 # A non-zero coefficient is expected to show at least this many times its noise in variance.
 FAINTEST = 10.0
 
-# Hidden degrees of freedom are counted up to this share of the spare ones; the formula is first order.
+# Hidden degrees of freedom count up to this share of the spare ones; the formula is first order.
 MOST_HIDDEN = 0.4
 
 # With fewer spare rows than this, the noise is too poorly known to reason about.
@@ -29,13 +30,52 @@ CERTAIN = 200.0
 
 def evidence_gain(gamma: Array | float, s: Array, q: Array) -> Array:
     """Return the fall in cost when a column with leave-out ``s`` and ``q`` gets ``gamma``."""
-    fit, penalty = _fit_and_penalty(gamma, s, q)
+    fit, penalty = fit_and_penalty(gamma, s, q)
     return fit - penalty
 
 
-def optimism(hidden: float, spare: float) -> float:
+def optimism(hidden: Any, spare: Any) -> Any:
     """Return the factor by which ``hidden`` degrees of freedom make the noise look too small."""
-    return (1.0 - min(max(hidden, 0.0) / max(spare, 1.0), MOST_HIDDEN)) ** -1
+    return 1.0 / (1.0 - np.minimum(np.maximum(hidden, 0.0) / np.maximum(spare, 1.0), MOST_HIDDEN))
+
+
+def slab_variance(total: Any, k: Any, noise: Any, weight: float) -> Any:
+    """Return the variance of a non-zero coefficient, given the ``total`` gamma of k groups."""
+    return np.maximum(total / np.maximum(k, 1), FAINTEST * noise / (2 * weight))
+
+
+def probability_needed(
+    fit: Array, penalty: Array, k: Any, n: int, weight: float, spare: Any | None
+) -> Array:
+    """Weigh each of k active groups against its absence. ``spare`` is None for known noise."""
+    if spare is not None:
+        # A learned noise variance would take up what the group leaves.
+        rows = np.maximum(spare, FEWEST_SPARE)
+        fit = rows * np.log1p(fit / rows)
+    return _probability(weight * (fit - penalty) + np.log(np.maximum(k - 0.5, 0.5) / (n - k + 0.5)))
+
+
+def probability_missed(
+    fit: Array, penalty: Array, k: Any, n: int, weight: float, spare: Any | None
+) -> Array:
+    """Weigh each inactive group against its presence, as in `probability_needed`."""
+    if spare is not None:
+        # A learned noise variance would give way to the group.
+        rows = np.maximum(spare, FEWEST_SPARE)
+        fit = -rows * np.log1p(-np.minimum(fit / rows, 0.9))
+    return _probability(weight * (fit - penalty) + np.log((k + 0.5) / (n - k + 0.5)))
+
+
+def share_out(
+    needed: Array, missed: Array, position: Array, column: Array, log_odds: Array
+) -> tuple[Array, Array]:
+    """Return both probabilities, given the ``log_odds`` that ``column`` replaces ``position``."""
+    if not len(log_odds):
+        return needed, missed.copy()
+    odds = np.exp(np.minimum(log_odds, CERTAIN))
+    total = 1.0 / needed + np.bincount(position, odds, len(needed))
+    taken = np.bincount(column, odds / total[position], len(missed))
+    return 1.0 / total, missed + (1.0 - missed) * np.minimum(taken, 1.0)
 
 
 class Doubt:
@@ -52,36 +92,27 @@ class Doubt:
     def __init__(self, state: Conditional, blur: float = 1.0) -> None:
         problem, k, total = state.problem, len(state.gamma), state.subset.groups.total
         weight, sizes = problem.weight, problem.groups.sizes
-        slab = max(state.gamma.sum() / max(k, 1), FAINTEST * state.noise / (2 * weight)) / blur
-        rest, spare = len(sizes) - k + 0.5, max(state.noise_slopes()[0], FEWEST_SPARE)
+        slab = slab_variance(state.gamma.sum(), k, state.noise, weight) / blur
+        context = k, len(sizes), weight, state.noise_slopes()[0] if problem.noise is None else None
         self._state, self._slab = state, slab
 
-        fit, penalty = map(total, _fit_and_penalty(slab, *state.leave_out()))
+        fit, penalty = map(total, fit_and_penalty(slab, *state.leave_out()))
         self._staying = weight * (fit - penalty)
+        self.needed = probability_needed(fit, penalty, *context)
         s = state.scan_s()
-        new_fit, new_penalty = _fit_and_penalty(slab, s / sizes, state.scan_q())
-        gain, new_gain = fit, new_fit
-        if problem.noise is None:
-            # A learned noise variance would take up what a group leaves, or give way to it.
-            gain = spare * np.log1p(fit / spare)
-            new_gain = -spare * np.log1p(-np.minimum(new_fit / spare, 0.9))
-        self.needed = _probability(weight * (gain - penalty) + math.log(max(k - 0.5, 0.5) / rest))
-        new_odds = weight * (new_gain - sizes * new_penalty) + math.log((k + 0.5) / rest)
-        outside = self._outside = _probability(new_odds) * (s > 0)
+        new_fit, new_penalty = fit_and_penalty(slab, s / sizes, state.scan_q())
+        outside = probability_missed(new_fit, sizes * new_penalty, *context) * (s > 0)
+        self._outside = outside
         outside[state.subset.chosen] = 0.0
         self.hidden_freedom = dense.inner(self.needed * (1.0 - self.needed), fit)
         self.hidden_freedom += dense.inner(outside * (1.0 - outside), new_fit)
 
     def inclusion(self, pairs: Exchanges) -> Array:
         """Return the probability that each group is non-zero, given the `exchanges`."""
-        probability, total = self._outside.copy(), 1.0 / self.needed
-        if len(pairs.s):
-            gain = self._state.problem.weight * evidence_gain(self._slab, pairs.s, pairs.q)
-            exchange = np.exp(np.minimum(gain - self._staying[pairs.position], CERTAIN))
-            total += np.bincount(pairs.position, exchange, len(total))
-            taken = np.bincount(pairs.column, exchange / total[pairs.position], len(probability))
-            probability += (1.0 - probability) * np.minimum(taken, 1.0)
-        probability[self._state.subset.chosen] = 1.0 / total
+        odds = self._state.problem.weight * evidence_gain(self._slab, pairs.s, pairs.q)
+        odds -= self._staying[pairs.position]
+        own, probability = share_out(self.needed, self._outside, pairs.position, pairs.column, odds)
+        probability[self._state.subset.chosen] = own
         return probability
 
 
@@ -90,7 +121,8 @@ def inclusion(state: Conditional) -> Array:
     return Doubt(state).inclusion(exchanges(state))
 
 
-def _fit_and_penalty(gamma: Array | float, s: Array, q: Array) -> tuple[Array, Array]:
+def fit_and_penalty(gamma: Array | float, s: Array, q: Array) -> tuple[Array, Array]:
+    """Return the two terms of `evidence_gain`."""
     reach = gamma * s
     return gamma * q / (1.0 + reach), np.log1p(reach)
 

@@ -1,9 +1,16 @@
 """The probabilities of `sblkit.inference.inclusion`, for each problem of a stack."""
 
 import numpy as np
-from scipy.special import expit
 
-from sblkit.inference.inclusion import CERTAIN, FAINTEST, FEWEST_SPARE, MOST_HIDDEN, evidence_gain
+from sblkit.inference.inclusion import (
+    evidence_gain,
+    fit_and_penalty,
+    optimism,
+    probability_missed,
+    probability_needed,
+    share_out,
+    slab_variance,
+)
 from sblkit.inference.stacked.stack import Stack
 from sblkit.linalg.dense import Array
 
@@ -20,37 +27,33 @@ class StackDoubt:
     """
 
     def __init__(self, stack: Stack, blur: Array | float = 1.0) -> None:
-        problems, weight, k = stack.problems, stack.problems.weight, stack.size[:, None]
-        typical = stack.gamma.sum(1) / np.maximum(stack.size, 1)
-        slab = (np.maximum(typical, FAINTEST * stack.noise / (2 * weight)) / blur)[:, None]
-        rest, spare = len(problems.spectrum.gram) - k + 0.5, stack.spare[:, None]
-        self._stack, self._slab = stack, slab[:, 0]
+        problems, weight = stack.problems, stack.problems.weight
+        slab = slab_variance(stack.gamma.sum(1), stack.size, stack.noise, weight) / blur
+        spare = stack.spare[:, None] if problems.learns_noise else None
+        context = stack.size[:, None], len(problems.spectrum.gram), weight, spare
+        self._stack, self._slab = stack, slab
 
-        (s, q), (new_s, new_q) = stack.leave_out(), stack.outer
-        gain = fit = slab * q / (1.0 + slab * s)
-        new_gain = new_fit = slab * new_q / (1.0 + slab * new_s)
-        penalty = np.log1p(slab * s)
+        fit, penalty = fit_and_penalty(slab[:, None], *stack.leave_out())
         self._staying = weight * (fit - penalty)
-        if problems.learns_noise:
-            rows = np.maximum(spare, FEWEST_SPARE)
-            gain = rows * np.log1p(fit / rows)
-            new_gain = -rows * np.log1p(-np.minimum(new_fit / rows, 0.9))
-        odds = weight * (gain - penalty) + np.log(np.maximum(k - 0.5, 0.5) / rest)
-        needed = self.needed = np.where(stack.active, expit(np.maximum(odds, -CERTAIN)), 1.0)
-        odds = weight * (new_gain - np.log1p(slab * new_s)) + np.log((k + 0.5) / rest)
-        outside = self._outside = expit(odds) * (new_s > 0)
+        needed = np.where(stack.active, probability_needed(fit, penalty, *context), 1.0)
+        new_fit, new_penalty = fit_and_penalty(slab[:, None], *stack.outer)
+        outside = probability_missed(new_fit, new_penalty, *context) * (stack.outer[0] > 0)
+        self.needed, self._outside = needed, outside
         hidden = (needed * (1.0 - needed) * fit).sum(1)
         hidden += (outside * (1.0 - outside) * new_fit).sum(1)
-        share = np.minimum(hidden / stack.spare, MOST_HIDDEN) * problems.learns_noise
-        self.optimism = 1.0 / (1.0 - share)
+        self.optimism = optimism(hidden * problems.learns_noise, stack.spare)
 
     def inclusion(self) -> Array:
         """Return the probability that each column is non-zero, as (P, n)."""
         row, position, column, s, q = self._stack.exchanges
-        gain = self._stack.problems.weight * evidence_gain(self._slab[row], s, q)
-        exchange = np.exp(np.minimum(gain - self._staying[row, position], CERTAIN))
-        total, taken = 1.0 / self.needed, np.zeros_like(self._outside)
-        np.add.at(total, (row, position), exchange)
-        np.add.at(taken, (row, column), exchange / total[row, position])
-        probability = self._outside + (1.0 - self._outside) * np.minimum(taken, 1.0)
-        return self._stack.place(1.0 / total, probability)
+        odds = self._stack.problems.weight * evidence_gain(self._slab[row], s, q)
+        odds -= self._staying[row, position]
+        slots, n = self.needed.shape[1], self._outside.shape[1]
+        own, others = share_out(
+            self.needed.ravel(),
+            self._outside.ravel(),
+            row * slots + position,
+            row * n + column,
+            odds,
+        )
+        return self._stack.place(own.reshape(-1, slots), others.reshape(-1, n))

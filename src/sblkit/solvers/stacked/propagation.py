@@ -84,7 +84,11 @@ def propagate(stack: Stack, heavy_tailed: bool, start: float = START_NOISE) -> A
     weights, variances = _first_mixtures(stack, unexplained, heavy_tailed)
     floor = np.maximum(DEEPEST_FALL * unexplained, problems.floor)
     centre = np.zeros((count, n), problems.data.dtype)
-    width, noise = (weights * variances).sum(1), np.maximum(np.minimum(start, unexplained), floor)
+    width, noise = (weights * variances).sum(1), np.minimum(start, unexplained)
+    if (beyond := problems.n_rows - len(problems.spectrum.power)) > 0:
+        # What no column can reach shows the noise alone.
+        noise = np.minimum(noise, problems.outside / beyond)
+    noise = np.maximum(noise, floor)
     found = Averages._make(
         [centre.copy(), *np.zeros((2, count, n)), *np.ones((4, count)), np.zeros(count, bool)]
     )

@@ -1,4 +1,4 @@
-"""How far each support of a stack can be trusted, by the rules of `sblkit.solvers.review`."""
+"""How far each support of a stack can be trusted, by the rules of `sblkit.solvers.doubts`."""
 
 from typing import NamedTuple
 
@@ -8,9 +8,8 @@ from sblkit.inference.stacked.inclusion import StackDoubt
 from sblkit.inference.stacked.problems import Problems, Supports
 from sblkit.inference.stacked.stack import Stack
 from sblkit.linalg.dense import Array
-from sblkit.model.noise import NOISE_FLOOR
-from sblkit.solvers.priced import CROWDED, NEAR
-from sblkit.solvers.review import BACKGROUND, HEAVY_LOAD, SURE, TANGLED
+from sblkit.solvers.doubts import SURE, Signs, shrink
+from sblkit.solvers.priced import NEAR
 from sblkit.solvers.stacked.local import price_after, worth
 
 
@@ -35,15 +34,24 @@ def review(problems: Problems, supports: Supports) -> Reviews:
     stack = Stack(problems, supports)
     optimism = StackDoubt(stack).optimism
     doubt = StackDoubt(stack, optimism)
-    inclusion, needed, alone = doubt.inclusion(), doubt.needed, stack.leave_out()[0]
-    gamma = stack.gamma * needed / (1.0 + stack.gamma * alone * (1.0 - needed)) * (needed > 0.5)
-    shrunk = Supports(stack.chosen, optimism[:, None] * gamma, optimism * stack.noise)
+    inclusion, alone = doubt.inclusion(), stack.leave_out()[0]
+    gamma = optimism[:, None] * shrink(stack.gamma, alone, doubt.needed)
+    shrunk = Supports(stack.chosen, gamma, optimism * stack.noise).widened(supports.gamma.shape[1])
 
     value = np.where(np.take_along_axis(inclusion, stack.chosen, 1) > SURE, worth(stack), 0.0)
     near = (stack.active & (value < NEAR * price_after(stack, stack.size)[:, None])).sum(1)
-    crowded = (near > CROWDED * stack.size) | (stack.size == 0) | (stack.background() > BACKGROUND)
-    crowded &= (stack.misfit > NOISE_FLOOR * stack.spare) & stack.outer[0].any(1)
-    loaded = problems.is_wide & (stack.size > HEAVY_LOAD * problems.n_rows) & (near > 0)
-    usual = stack.spare / (problems.n_rows * stack.noise)
-    tangled = (stack.active & (alone < TANGLED * usual[:, None])).any(1)
-    return Reviews(shrunk.widened(supports.gamma.shape[1]), inclusion, crowded, loaded, tangled)
+    signs = Signs(
+        problems.n_rows,
+        problems.weight,
+        problems.outside,
+        problems.spectrum.rotated.shape,
+        size=stack.size,
+        near=np.where(stack.size, near / np.maximum(stack.size, 1), 1.0),
+        least_alone=alone.min(1, initial=np.inf, where=stack.active),
+        background=stack.background(),
+        can_grow=stack.outer[0].any(1),
+        noise=stack.noise,
+        misfit=stack.misfit,
+        spare=stack.spare,
+    )
+    return Reviews(shrunk, inclusion, signs.crowded(), signs.loaded(), signs.tangled())

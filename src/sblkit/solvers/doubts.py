@@ -1,0 +1,93 @@
+"""The rules that put a support in doubt. They work entry by entry, for one problem or a stack."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sblkit.linalg.dense import EPSILON, Array
+from sblkit.model.noise import NOISE_FLOOR
+from sblkit.solvers.priced import CROWDED
+
+# A group less likely than this, because a similar one could replace it, counts as near the bar.
+SURE = 0.9
+
+# The residual leans towards the dictionary by this many standard deviations in 1% of sparse cases.
+BACKGROUND = 2.5
+
+# With few spare rows it cannot lean that far. The bar is halved at this many.
+FEW_ROWS = 10
+
+# A local search is unreliable once the support takes this share of the rows of a wide problem.
+HEAVY_LOAD = 0.17
+
+# Active columns are tangled if the others leave one of them less than this share of its energy.
+TANGLED = 0.3
+
+
+class Signs(NamedTuple):
+    """What a settled support shows. Each field is a number, or has an entry for each problem.
+
+    Attributes
+    ----------
+    n_rows, weight, outside
+        As in `Problem`.
+    shape : (m, n)
+        Of the problem's dictionary.
+    size
+        The number of active columns.
+    near
+        The share of the active groups that are near the bar, or 1 if there are none.
+    least_alone
+        The least leave-out s of an active column.
+    background
+        The evidence, in standard deviations, for one small variance on every column.
+    can_grow
+        Whether some column is not spanned by the active ones.
+    noise, misfit, spare
+    """
+
+    n_rows: float
+    weight: float
+    outside: Any
+    shape: tuple[int, int]
+    size: Any
+    near: Any
+    least_alone: Any
+    background: Any
+    can_grow: Any
+    noise: Any
+    misfit: Any
+    spare: Any
+
+    def crowded(self) -> Any:
+        """Whether many groups are near the bar, or the residual leans towards all columns."""
+        bar = BACKGROUND * self.spare / (self.spare + FEW_ROWS)
+        leans = (self.background > bar) | (self._excess_over_least_squares() > bar)
+        # With nothing left to explain, only a smaller support could do better.
+        unexplained = (self.misfit > NOISE_FLOOR * self.spare) & self.can_grow
+        return unexplained & ((self.near > CROWDED) | leans)
+
+    def loaded(self) -> Any:
+        """Whether the support is large for a wide problem, and some of it is near the bar."""
+        load, is_wide = self.size / self.n_rows, self.shape[1] > self.n_rows
+        return is_wide & (load > HEAVY_LOAD) & ((self.near > 0) | (load > 0.5))
+
+    def tangled(self) -> Any:
+        """Whether active columns nearly cancel, as when two stand either side of the true one."""
+        return self.least_alone < TANGLED * self.spare / (self.n_rows * self.noise)
+
+    def _excess_over_least_squares(self) -> Any:
+        """Return how far, in standard deviations, the misfit exceeds that of all columns."""
+        beyond = self.n_rows - self.shape[0]
+        if beyond < 0.5:
+            return 0.0
+        within, outside = np.maximum(self.spare - beyond, 0.5), self.outside
+        gap = np.maximum(self.misfit - outside, EPSILON * outside)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = np.where(outside > 0, (gap / within) / (outside / beyond), 1.0)
+        return np.log(ratio) * np.sqrt(self.weight / (1 / within + 1 / beyond)) * (within > 0.5)
+
+
+def shrink(gamma: Array, alone: Array, needed: Array) -> Array:
+    """Return variances that scale each mean by the probability ``needed``, or 0 if improbable."""
+    return gamma * needed / (1.0 + gamma * alone * (1.0 - needed)) * (needed > 0.5)

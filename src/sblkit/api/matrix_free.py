@@ -75,7 +75,8 @@ def _conclude(
         groups = host.groups
         counted = np.maximum(groups.total(np.sign(gamma)), 1.0)
         state = condition_on(host, groups.total(gamma) / counted, noise)
-        last = Step(state, step.converged, np.flatnonzero(support), inclusion)
+        inflation = _inflation(step, host.n_rows * noise / state.noise_slopes()[0])
+        last = Step(state, step.converged, np.flatnonzero(support), inclusion, inflation)
         exact = Outcome(last, [*outcome.history[:-1], state.cost], outcome.complaint)
         return conclude(exact, units, replace(options, solver="matrix-free"))
 
@@ -100,7 +101,13 @@ def _conclude(
         converged=step.converged,
         prior=options.prior,
         solver="matrix-free",
+        inflation=_inflation(step, host.n_rows * estimate.noise / estimate.spare),
     )
+
+
+def _inflation(step: ProbedStep, surprise: float) -> float:
+    """Return how far a posterior with this ``surprise`` overlooks the doubt about its support."""
+    return max(1.0, step.surprise / surprise)
 
 
 def _uncertainty(

@@ -19,7 +19,7 @@ from sblkit.model.column_norms import RUN
 from sblkit.model.product_problem import ProductProblem
 
 # A column's own doubt takes this many probes to find within 25%. Pooled doubts need few.
-OWN_PROBES = 32
+OWN_PROBES = 12
 
 # Pooled doubts use enough probes for this many noise samples, which fix the noise within 2%.
 POOLED_SAMPLES = 4096
@@ -120,7 +120,7 @@ class Prober:
             # Each coefficient starts from its last cavity, under its new prior.
             start = centre + variance / (variance + last.doubt) * (last.cavity - centre)
             before = last.variance * last.doubt / (last.variance + last.doubt)
-            spread = last.errors * xp.sqrt(share * doubt / (before + TINY))
+            spread = last.errors / xp.sqrt(before + TINY) * xp.sqrt(share * doubt)
         mean, score, solved = system.solve(
             problem.data, centre, start, allowance * MEAN_ERROR / care
         )

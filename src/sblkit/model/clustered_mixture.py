@@ -26,6 +26,9 @@ FAINT, PLAIN = np.array([0.3, 2.0, 4.0, 8.0]), np.array([20.0, 25.0, 30.0, 35.0]
 # Faint slabs must be worth this many nats, after so many steps of EM on the mixture without them.
 FAINT_PRICE, PLAIN_STEPS = 4.0, 5
 
+# A probability of being zero that is smaller than this may be only rounding.
+ROUNDED = 1e-12
+
 # The offsets of a group's neighbours, and how often it may be like one. Wavelets mostly are.
 NEIGHBOURS, KINSHIPS = (-1, 1), (0.1, 0.3, 0.6, 0.85)
 
@@ -117,7 +120,8 @@ class ClusteredMixture:
         other, inflation = plain.update(power, doubt), 1.0
         for _ in range(PLAIN_STEPS):
             if problem.host.noise is None:
-                zero = problem.groups.spread(1.0 - other.inclusion) * problem.reached
+                zero = problem.groups.spread(1.0 - other.inclusion)
+                zero = zero * space.mask(zero > ROUNDED) * problem.reached
                 inflation = max(1.0, space.total(zero * strength) / (space.total(zero) + TINY))
             other = plain.update(power, inflation * doubt)
         null = space.total(strength) * (1.0 - 1.0 / inflation) - count * math.log(inflation)

@@ -26,6 +26,9 @@ BEAM = 384
 # A subset must gain this many nats to replace the one in use.
 LEAST_GAIN = 0.01
 
+# The noise is taken to be at least this share of the slab, or rounding would decide the search.
+QUIETEST = 1e-8
+
 # The search ends after this many products with the dictionary, so its time stays linear in n.
 MOST_PRODUCTS = 20_000
 
@@ -57,9 +60,10 @@ def rearrange(problem: Problem, mean: Array, noise: float, suspects: Array) -> P
         columns = dictionary.columns(index)
         residual = residual + dense.matmul(columns, mean[index])
         slab = (typical + power[index[:members]].mean()) / 2
+        level = max(noise, QUIETEST * slab)
         # In these units the prior is the identity, so each pivot is at least 1.
-        precision = dense.gram(columns) * (slab / noise) + np.eye(len(index))
-        scores = dense.correlate(columns, residual) * (math.sqrt(slab) / noise)
+        precision = dense.gram(columns) * (slab / level) + np.eye(len(index))
+        scores = dense.correlate(columns, residual) * (math.sqrt(slab) / level)
         chosen, inclusion[index] = _best_subset(precision, scores, members, problem.weight, price)
         mean[index] = 0.0
         solution = np.linalg.solve(precision[np.ix_(chosen, chosen)], scores[chosen])

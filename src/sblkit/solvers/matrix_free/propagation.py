@@ -11,6 +11,7 @@ from collections.abc import Generator
 
 from sblkit.inference.probed import Estimate, Prober
 from sblkit.linalg.arrays import Tensor
+from sblkit.linalg.iterative import TINY
 from sblkit.model.clustered_mixture import Belief, ClusteredMixture
 from sblkit.model.product_problem import ProductProblem
 from sblkit.solvers.matrix_free.noise import NoiseLearner
@@ -40,6 +41,9 @@ NARROWEST, SUREST = 1e-9, 0.999
 # or less than so many nats, which chance alone can do.
 SPARSE_ENOUGH, CHANCE = 0.12, 12.0
 
+# A plainer mixture is given up if it predicts worse by this many standard errors.
+STANDARD_ERRORS = 4.0
+
 
 def propagate(
     prober: Prober, scales: list[Tensor], tol: float, must_be_sparse: bool
@@ -52,6 +56,8 @@ def propagate(
     mixtures = [ClusteredMixture(problem, scale, clustered=prober.pooled) for scale in scales]
     sites, learner = _Sites(prober), NoiseLearner(problem)
     noise, mean, calm = max(problem.host.noise or 0.0, START_NOISE), 0.0, False
+    tolerance = 1.0 + STANDARD_ERRORS / math.sqrt(problem.host.weight * problem.host.n_rows)
+    fallback: tuple[ProbedStep, bool] | None = None
     while True:
         estimate = prober.estimate(sites.variance, noise, sites.centre)
         power = space.power(estimate.cavity)
@@ -65,14 +71,22 @@ def propagate(
         # One calm step may be only a turning point.
         was_calm, calm = calm, max(change, abs(math.log(noise / estimate.noise))) <= tol
         settled = calm and was_calm
-        if settled and (plainer := mixture.plainer(power, estimate.doubt, belief)):
-            mixtures, belief, settled = [plainer[0]], plainer[1], False
 
         gamma = _same_mean(problem, belief, estimate.doubt)
         cost = prober.rough_cost(estimate._replace(variance=gamma, mean=mean))
-        step = ProbedStep(gamma, estimate, cost, settled, belief.inclusion, averaged=True)
-        if settled and (must_be_sparse or _is_sparse(problem, estimate, belief, risk)):
-            return step
+        surprise = estimate.noise * problem.host.n_rows / estimate.spare
+        step = ProbedStep(gamma, estimate, cost, settled, belief.inclusion, True, surprise)
+        if settled:
+            end = step, must_be_sparse or _is_sparse(problem, estimate, belief, risk)
+            if fallback is None and (plainer := mixture.plainer(power, estimate.doubt, belief)):
+                mixtures, belief, fallback = [plainer[0]], plainer[1], end
+                step = step._replace(converged=False)
+            else:
+                # The readings alone cannot foresee where a plainer mixture will lead.
+                worse = fallback is not None and surprise > tolerance * fallback[0].surprise
+                step, sparse = fallback if fallback is not None and worse else end
+                if sparse:
+                    return step
         yield step
         sites.move(estimate, belief)
 
@@ -99,6 +113,7 @@ class _Sites:
         self._space, n = prober.space, prober.problem.operator.shape[1]
         self.variance = prober.space.full(n, (1.0 - START_NOISE) * prober.problem.host.n_rows / n)
         self.centre: Tensor = 0.0
+        self._pooled = prober.pooled
         self._fastest, self._moves = BOLD if prober.pooled else CAUTIOUS, 0
         self._pace, self._heading = self._fastest, 0.0
 
@@ -107,6 +122,11 @@ class _Sites:
         space, xp, shrinkage = self._space, self._space.xp, belief.shrinkage
         share = xp.clip(belief.variance / estimate.doubt, NARROWEST, WIDEST)
         share = xp.maximum(share, xp.clip(shrinkage, None, SUREST))
+        if self._pooled:
+            # What the cap cuts off would be missing from every doubt, so the others take it on.
+            room = xp.clip(WIDEST - share, 0.0, None)
+            excess = space.total(belief.variance / estimate.doubt - share)
+            share = share + room * min(max(excess, 0.0) / (space.total(room) + TINY), 1.0)
         precision = (1.0 - share) / (share * estimate.doubt)
         pull = (shrinkage - share) / (share * estimate.doubt) * estimate.cavity
 

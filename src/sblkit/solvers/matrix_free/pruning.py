@@ -22,6 +22,9 @@ SPARED = 2.0
 # A variance grows by this factor at most, because its rivals may be growing too.
 FASTEST = 3.0
 
+# A shrinking variance below this share of the doubt would take for ever to reach zero.
+VANISHED = 0.02
+
 # Groups on the bar itself would come and go for ever. So one must miss it by this factor to fade,
 # and clear it by this factor to return, and by its square the next time, and so on.
 HYSTERESIS = 1.05
@@ -48,7 +51,8 @@ def prune(
         blur = max(1.0, estimate.misfit / (estimate.spare * estimate.noise))
         surplus = margin * space.mask(~wanted) / hurdle
         returning = surplus > (blur if bool(xp.any(surplus > blur)) else 1.0)
-        wanted = returning | (wanted & (margin * HYSTERESIS > 1.0))
+        alive = (growth > 1.0) | (groups.mean(variance / estimate.doubt) > VANISHED)
+        wanted = returning | (wanted & alive & (margin * HYSTERESIS > 1.0))
         hurdle = xp.where(returning, hurdle * hurdle, hurdle)
 
         error = float(xp.max(xp.abs(growth - 1.0) * space.mask(active)))

@@ -53,11 +53,12 @@ def search(
         kept = last.gamma * problem.groups.spread(space.mask(last.inclusion > 0.5))
         estimate = prober.polish(kept, last.estimate)
         cost = prober.rough_cost(estimate)
-        yield ProbedStep(kept, estimate, cost, estimate.solved, last.inclusion)
+        yield ProbedStep(kept, estimate, cost, estimate.solved, last.inclusion, surprise=last.surprise)
         return
     start = problem.groups.mean(space.power(last.estimate.mean))
     start = start * space.mask(last.inclusion > PLAUSIBLE)
-    yield from _select(prober, start, last.estimate.noise, tol, prior, last.inclusion)
+    for step in _select(prober, start, last.estimate.noise, tol, prior, last.inclusion):
+        yield step if prior == "flat" else step._replace(surprise=last.surprise)
 
 
 def _select(

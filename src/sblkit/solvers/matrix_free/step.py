@@ -22,6 +22,8 @@ class ProbedStep(NamedTuple):
     averaged : bool
         Whether the mean is an average over supports. The estimate is then that of the sites,
         and ``gamma`` is the prior centred on zero that has the same mean.
+    surprise : float
+        The variance with which propagation would predict a row that was left out; 0 if unknown.
     """
 
     gamma: Tensor
@@ -30,6 +32,7 @@ class ProbedStep(NamedTuple):
     converged: bool = False
     inclusion: Tensor | None = None
     averaged: bool = False
+    surprise: float = 0.0
 
 
 def strength(problem: ProductProblem, estimate: Estimate) -> Tensor:

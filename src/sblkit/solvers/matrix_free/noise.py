@@ -22,12 +22,17 @@ BRAKE = 0.6
 # all, or until its logarithm moves by the third.
 GALLOP, FASTEST, CREEP = 1.4, 4.0, 0.25
 
+# Haste is given up for good once it has swung the logarithm this far from one turn to the next.
+SWING = 2.0
+
 
 class NoiseLearner:
     """MacKay's rule, with a longer step where that rule is known to crawl."""
 
     def __init__(self, problem: ProductProblem) -> None:
         self._problem, self._pace, self._heading = problem, 1.0, 0.0
+        self._turning_point: float | None = None
+        self._hasty = True
 
     def next(self, estimate: Estimate) -> float:
         """Return the noise variance to use after ``estimate``."""
@@ -39,8 +44,11 @@ class NoiseLearner:
         step = math.log(max(estimate.misfit / estimate.spare, least) / estimate.noise)
         turned, self._heading = step * self._heading < 0, step
         self._pace = min(self._pace, 1.0) * BRAKE if turned else self._pace * GALLOP
+        if turned:
+            swing = abs(math.log(estimate.noise / (self._turning_point or estimate.noise)))
+            self._hasty, self._turning_point = self._hasty and swing < SWING, estimate.noise
         fastest = 1.0
-        if SIGNIFICANT / math.sqrt(host.weight * host.n_rows) < abs(step) < STRIDE:
+        if self._hasty and SIGNIFICANT / math.sqrt(host.weight * host.n_rows) < abs(step) < STRIDE:
             # The rule falls short by about the share of the rows that the coefficients use up.
             length = max(1.0, HASTE * host.n_rows / estimate.spare)
             step = min(max(step * length, -STRIDE), STRIDE)

@@ -41,6 +41,9 @@ NARROWEST, SUREST = 1e-9, 0.999
 # or less than so many nats, which chance alone can do.
 SPARSE_ENOUGH, CHANCE = 0.12, 12.0
 
+# Near the limit of recovery the doubt sinks slowly before it drops, so its fall counts this much.
+BOTTLENECK = 4.0
+
 # A plainer mixture is given up if it predicts worse by this many standard errors.
 STANDARD_ERRORS = 4.0
 
@@ -56,6 +59,7 @@ def propagate(
     mixtures = [ClusteredMixture(problem, scale, clustered=prober.pooled) for scale in scales]
     sites, learner = _Sites(prober), NoiseLearner(problem)
     noise, mean, calm = max(problem.host.noise or 0.0, START_NOISE), 0.0, False
+    level = math.inf
     tolerance = 1.0 + STANDARD_ERRORS / math.sqrt(problem.host.weight * problem.host.n_rows)
     fallback: tuple[ProbedStep, bool] | None = None
     while True:
@@ -69,7 +73,9 @@ def propagate(
         risk = space.total(belief.variance / estimate.doubt) + 1.0
         change = space.total(space.power(mean - before) / estimate.doubt) / risk
         # One calm step may be only a turning point.
-        was_calm, calm = calm, max(change, abs(math.log(noise / estimate.noise))) <= tol
+        level, above = problem.typical(estimate.doubt), level
+        drift = max(abs(math.log(noise / estimate.noise)), BOTTLENECK * math.log(above / level))
+        was_calm, calm = calm, max(change, drift) <= tol
         settled = calm and was_calm
 
         gamma = _same_mean(problem, belief, estimate.doubt)

@@ -61,6 +61,12 @@ def test_other_kernels_learn(kernel):
     assert RVC(kernel).fit(*TRAIN).score(*TEST) > 0.82
 
 
+def test_a_kernel_of_rank_one_needs_one_vector():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((300, 1))
+    assert RVC("linear").fit(x, x[:, 0] + rng.logistic(size=300) > 0).n_relevance_ == 1
+
+
 @pytest.mark.parametrize("gamma", [1e-16, 1e-8, 1e6, 1e16])
 @pytest.mark.parametrize("rare", [False, True])
 def test_an_absurd_width_is_no_worse_than_guessing(gamma, rare):
@@ -105,8 +111,9 @@ def test_few_rows_of_noise_give_no_confident_mistakes(classes, bootstrap):
     for _ in range(10):
         X, y = rng.standard_normal((540, 6)), np.arange(540) % classes
         rows = rng.integers(0, 40, 120) if bootstrap else np.arange(40)
-        losses.append(log_loss(y[40:], RVC().fit(X[rows], y[rows]).predict_proba(X[40:])))
-    assert np.mean(losses) < np.log(classes) + 0.1
+        guess = -np.log(np.bincount(y[rows]) / len(rows)).mean()
+        losses.append(log_loss(y[40:], RVC().fit(X[rows], y[rows]).predict_proba(X[40:])) - guess)
+    assert np.mean(losses) < 0.15
 
 
 def test_many_rows_are_fitted_without_the_whole_kernel():

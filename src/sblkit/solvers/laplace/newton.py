@@ -13,12 +13,15 @@ from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional, Curvature
 from sblkit.inference.labels.laplace import Laplace, find_mode
 from sblkit.linalg import dense
-from sblkit.solvers.admission import Scout
+from sblkit.solvers.admission import Scout, unrivalled
 from sblkit.solvers.laplace.step import bounded_step
 from sblkit.solvers.moves import NOTHING
 
 # A column is a candidate once its q / s is this far above 1.
 ENTRY = 1.001
+
+# Columns with this squared correlation would split one variance, so only the first may enter.
+TWINS = 1 - 1e-9
 
 # This many candidates compete in a step. Exact bounds make a longer list than usual pay.
 SHORTLIST = 32
@@ -84,8 +87,10 @@ def laplace_newton(fit: Laplace, tol: float, admit: bool = True) -> Iterator[Lap
         yield LaplaceStep(fit)
         state, active = fit.state, len(fit.state.gamma)
         curvature = scout.shortlist(state, ENTRY, exact) if scout else state.curvature(NOTHING)
-        entrants = active + (curvature.q[active:] > ENTRY * curvature.s[active:]).nonzero()[0]
-        target = bounded_step(state, curvature, entrants)
+        eligible = curvature.q > ENTRY * curvature.s
+        if len(eligible) > active:
+            eligible &= unrivalled(curvature.fisher, TWINS)
+        target = bounded_step(state, curvature, active + eligible[active:].nonzero()[0])
         gain, is_informed = gain_of(state, target), scout is None or scout.exact
         if target is not None:
             fit = advance(fit, curvature, target)

@@ -19,6 +19,7 @@ from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import Dictionary
 from sblkit.model.noise import NOISE_FLOOR, Whitener
 from sblkit.solvers.driver import Outcome, Step
+from sblkit.solvers.priced import objective
 from sblkit.solvers.row_noise import RowNoise
 from sblkit.solvers.select import SOLVERS
 
@@ -77,13 +78,13 @@ def _rounds(dictionary: Dictionary, y: Array, options: Options) -> Iterator[_Rou
     if np.shape(variances) == power.shape:
         variances = np.array(variances)
     else:
-        # Rows start equally noisy for their power, which does not depend on the units of any.
-        problem, units = standardize(dictionary, y, power, options.groups, options.intercept)
-        first = replace(quiet, prior="sparse", solver="newton", init=None)
-        state = solve(replace(problem, noise=None), units, first).step.state
-        variances = power * state.noise * units.power
-        if options.init is None:
-            quiet = replace(quiet, init=units.gamma_out(state) if quiet.prior == "sparse" else None)
+        # Rows that are equally noisy for their power may have any units, but hide a signal that
+        # only a few of them carry. Rows that are equally noisy are the other start.
+        shapes = power, np.full(len(power), power.mean())
+        starts = (_start(dictionary, y, shape, quiet) for shape in shapes)
+        _, variances, gamma = min(starts, key=lambda start: start[0])
+        if options.init is None and quiet.prior == "sparse":
+            quiet = replace(quiet, init=gamma)
     data = y / math.sqrt(y.shape[1])
     if data.shape[1] > len(data) and not options.intercept:
         data = dense.adjoint(dense.triangular_root(dense.adjoint(data)))
@@ -98,6 +99,17 @@ def _rounds(dictionary: Dictionary, y: Array, options: Options) -> Iterator[_Rou
         if optimal:
             return
         quiet = replace(quiet, init=gamma)
+
+
+def _start(
+    dictionary: Dictionary, y: Array, shape: Array, options: Options
+) -> tuple[float, Array, Array]:
+    """Return J, the noise variances and gamma of a fit whose noise is a multiple of ``shape``."""
+    problem, units = standardize(dictionary, y, shape, options.groups, options.intercept)
+    sparse = replace(options, prior="sparse", solver="newton", init=None)
+    state = solve(replace(problem, noise=None), units, sparse).step.state
+    level = objective(state) + problem.weight * units.cost_offset
+    return level, shape * state.noise * units.power, units.gamma_out(state)
 
 
 def _row_power(y: Array, intercept: bool) -> Array:

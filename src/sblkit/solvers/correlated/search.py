@@ -5,6 +5,7 @@ there `descend` moves everything together on the exact cost, and trades groups a
 """
 
 import math
+from collections import deque
 from collections.abc import Generator, Iterator
 from itertools import islice
 
@@ -20,11 +21,11 @@ from sblkit.model.autoregression import independent_share
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.model.problem import Problem
 from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio, unrivalled
-from sblkit.solvers.correlated.step import determined, stationarity, steps_from
-from sblkit.solvers.driver import drive
+from sblkit.solvers.correlated.step import determined, movable, stationarity, steps_from
+from sblkit.solvers.driver import Step, drive
 from sblkit.solvers.moves import NOTHING
 from sblkit.solvers.newton_step import rounding
-from sblkit.solvers.priced import crowding, objective, price_after
+from sblkit.solvers.priced import NEAR, descend, objective, price_after
 from sblkit.solvers.select import SOLVERS, start
 from sblkit.solvers.textbook import apply_rule, mackay_rule
 
@@ -49,6 +50,12 @@ WIDE_GAP = 4.0
 # The nats that such a gap costs, besides one for each group below it.
 GAP_PRICE = 3.0
 
+# A step has bounced if this share of the gradient is still there, reversed.
+BOUNCE = 0.5
+
+# Doubtful groups with less than this share of the variance are left to `_without_stragglers`.
+SLIGHT = 0.01
+
 # A second search is made if it can undo this correlation, and the first left a group in doubt.
 WORTH_UNDOING = 0.3
 
@@ -57,6 +64,16 @@ def _search(problem: Problem) -> Conditional:
     solver = SOLVERS["newton", "sparse"]
     first = start(problem, solver, "sparse", None, None)
     return drive(solver.steps(first, ROUGH), solver.max_iter).step.state
+
+
+def _greedy(problem: Problem) -> Conditional:
+    """The first stage of `_search`, which is most of its worth and little of its time."""
+
+    def steps() -> Iterator[Step]:
+        empty = start(problem, SOLVERS["newton", "sparse"], "sparse", None, None)
+        yield (yield from descend(empty, ROUGH))
+
+    return deque(steps(), 1)[0].state
 
 
 def _everything(problem: Problem) -> Conditional:
@@ -160,6 +177,7 @@ def descend_priced(
 def descend_flat(prior: CorrelatedPrior, point: Point, tol: float) -> Generator[Point, None, Point]:
     """Yield points until the last, which is returned: optimal to ``tol`` in every variable."""
     scout, exact, rose = Scout(prior.problem), False, False
+    previous = np.zeros(prior.problem.groups.count + 2)
     while True:
         k = len(point.state.gamma)
         wider = prior.derivatives(point, scout.candidates(point.state, 1.0 + tol, exact))
@@ -168,13 +186,27 @@ def descend_flat(prior: CorrelatedPrior, point: Point, tol: float) -> Generator[
         exact = stationarity(point, wider) <= tol and not len(entrants)
         if exact and not scout.exact:
             continue
-        # A step that overshoots by less than the rounding could go back and forth for ever.
-        steps = islice(steps_from(prior, point, wider, entrants, NOTHING), int(rose), None)
+        # A step that overshoots by as much as it gains could go back and forth for ever.
+        error, free = np.zeros(len(previous)), movable(point, wider)
+        scaled = ratio(wider.q - wider.s, np.sqrt(np.abs(wider.metric.diagonal())))
+        error[np.append(wider.subset.chosen, [-2, -1])[free]] = scaled[free]
+        bounced = rose or dense.inner(error, previous) < -BOUNCE * dense.energy(previous)
+        steps = islice(steps_from(prior, point, wider, entrants, NOTHING), int(bounced), None)
         following = None if exact else _first_below(steps, point, False, 1.0)
         if following is None:
             return point._replace(converged=exact)
         yield point
-        point, rose = following, following.cost >= point.cost
+        point, rose, previous = following, following.cost >= point.cost, error
+
+
+def _keeping(prior: CorrelatedPrior, point: Point, positions: Array) -> Point:
+    """Keep the groups at ``positions``; a learned noise takes up what the others explained."""
+    state, correlation = point.state, point.correlation if len(positions) else 0.0
+    chosen, gamma = state.subset.chosen[positions], state.gamma[positions]
+    trial = prior.at(chosen, gamma, state.noise, correlation)
+    if state.problem.noise is not None:
+        return trial
+    return prior.at(chosen, gamma, max(mackay_rule(trial.state)[1], NOISE_FLOOR), correlation)
 
 
 def _without_stragglers(prior: CorrelatedPrior, point: Point) -> Point:
@@ -189,33 +221,40 @@ def _without_stragglers(prior: CorrelatedPrior, point: Point) -> Point:
     best, least = point, _objective(point, True)
     spread = state.gamma.max(initial=0.0) / state.gamma[order[:-1]]
     for count in np.flatnonzero(gaps > np.maximum(WIDE_GAP, np.sqrt(spread))) + 1:
-        chosen, gamma = state.subset.chosen[order[:count]], state.gamma[order[:count]]
-        trial = prior.at(chosen, gamma, state.noise, point.correlation)
-        if state.problem.noise is None:
-            trial = prior.at(
-                chosen, gamma, max(mackay_rule(trial.state)[1], NOISE_FLOOR), point.correlation
-            )
+        trial = _keeping(prior, point, order[:count])
         level = _objective(trial, True) - GAP_PRICE - (len(order) - count)
         if level < least:
             best, least = trial, level
     return best
 
 
+def _best_start(prior: CorrelatedPrior) -> Generator[Point, None, Point]:
+    """Descend roughly from one start, and from a second if the first leaves groups in doubt."""
+    few = prior.problem.groups.count <= FEW
+    begun = prior.searched(_everything if few else _search, 0.0)
+    first = yield from descend_priced(prior, begun, ROUGH)
+    value = worth(first, prior.derivatives(first, NOTHING))
+    gamma, doubtful = first.state.gamma, value < NEAR * price_after(first.state, 0)
+    correlation = prior.correlation_to_undo(first)
+    # Started together, idle groups can share out the noise so that none of them pays for leaving.
+    if few and gamma[doubtful].sum() > SLIGHT * gamma.sum():
+        begun = prior.searched(_greedy, correlation)
+    elif not few and (doubtful.any() or not len(gamma)) and abs(correlation) >= WORTH_UNDOING:
+        begun = prior.searched(_search, correlation)
+    else:
+        return first
+    second = yield from descend_priced(prior, begun, ROUGH)
+    return min(first, second, key=lambda point: _objective(point, True))
+
+
 def correlated_search(
     prior: CorrelatedPrior, first: Point | None, tol: float, priced: bool
 ) -> Iterator[Point]:
     """Learn everything, from the caller's ``first`` point if there is one."""
-    if first is None and prior.problem.groups.count <= FEW:
-        first = prior.searched(_everything, 0.0)
     if first is None:
-        first = yield from descend_priced(prior, prior.searched(_search, 0.0), ROUGH)
-        correlation = prior.correlation_to_undo(first)
-        value, price = worth(first, prior.derivatives(first, NOTHING)), price_after(first.state, 0)
-        if abs(correlation) >= WORTH_UNDOING and crowding(value, price) > 0:
-            second = yield from descend_priced(prior, prior.searched(_search, correlation), ROUGH)
-            first = min(first, second, key=lambda point: _objective(point, True))
-    descend = descend_priced if priced else descend_flat
-    last = yield from descend(prior, first._replace(converged=False), tol)
+        first = yield from _best_start(prior)
+    refine = descend_priced if priced else descend_flat
+    last = yield from refine(prior, first._replace(converged=False), tol)
     if priced and (trimmed := _without_stragglers(prior, last)) is not last:
         last = yield from descend_priced(prior, trimmed, tol, trading=False)
     yield last

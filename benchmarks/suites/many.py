@@ -9,7 +9,8 @@ import numpy as np
 import sblkit as sbl
 from benchmarks import peers
 from benchmarks.harness import Row, peak_memory, timed
-from benchmarks.problems import Simulated, error_db, gaussian, observe
+from benchmarks.problems import Simulated, error_db, gaussian, observe, sparse_problem
+from sblkit.api.result import RADIUS95, Z95
 
 # Rows, columns, non-zeros, SNR in dB, problems, and whether both sides are told the noise.
 CASES = [
@@ -22,6 +23,18 @@ CASES = [
     (500, 60, 6, 20, 2000, False),
     (250, 1000, 30, 20, 200, True),
 ]
+
+# Families on which `fit_many` is compared with `fit`, and the number of problems in each.
+FAMILIES = {
+    "8 non-zeros, 20 dB": {},
+    "8 non-zeros, 10 dB": {"snr": 10},
+    "16 of equal size, 30 dB": {"k": 16, "snr": 30, "decay": 0.0},
+    "a power law, 30 dB": {"k": 256, "snr": 30, "decay": 1.2},
+    "6 non-zeros, neighbouring columns correlated 0.9": {"k": 6, "rho": 0.9},
+    "8 non-zeros, complex": {"is_complex": True},
+    "25 non-zeros of 100 x 30, 10 dB": {"m": 100, "n": 30, "k": 25, "snr": 10},
+}
+COMPARED = 200
 
 # A loop runs over this share of the problems, and its time is scaled up to all of them.
 LOOPED = 0.1
@@ -38,7 +51,25 @@ def run(data: Path | None) -> Iterator[Row]:
             looped, means = timed(_loop, solver, A, Y[:, part], noise)
             quality = f"error {ours:.1f} against {error_db(means, X[:, part]):.1f} dB"
             yield Row(case, seconds, name, looped / LOOPED, quality)
+    for name, settings in FAMILIES.items():
+        yield Row(name, quality=_against_fit(**settings))
     yield _tall()
+
+
+def _against_fit(m=64, n=256, k=8, snr=20, decay=None, rho=0.0, is_complex=False) -> str:
+    """Fit m rows and predict m more. Sizes are Gaussian, or fall as rank to the power ``decay``."""
+    rng = np.random.default_rng([m, n, k, snr])
+    A = sparse_problem(2 * m, n, k, rho=rho, is_complex=is_complex).A
+    X, rank = gaussian(rng, (n, COMPARED), is_complex), rng.random((n, COMPARED)).argsort(0)
+    X = (X if decay is None else np.sign(X) / (rank + 1) ** decay) * (rank < k)
+    Y = observe(rng, A, X, snr).y
+    reach, scores = RADIUS95 if is_complex else Z95, []
+    for results in sbl.fit_many(A[:m], Y[:m]), [sbl.fit(A[:m], y) for y in Y[:m].T]:
+        error = np.mean([error_db(one.mean, x) for one, x in zip(results, X.T, strict=True)])
+        mean, std = np.stack([one.predict(A[m:], return_std=True) for one in results], -1)
+        covered = np.mean(abs(mean - Y[m:]) < reach * std.real)
+        scores.append(f"{error:.1f} dB, {covered:.1%} covered")
+    return "{}; fit: {}".format(*scores)
 
 
 def _problems(m: int, n: int, k: int, snr: float, count: int) -> Simulated:

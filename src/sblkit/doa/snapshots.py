@@ -112,7 +112,8 @@ def _from_snapshots(Y: Array, geometry: Geometry, count: Any, noise_variance: An
     points = grid_points(waves, LARGEST_DICTIONARY // m, remedy)
     dictionary = DenseDictionary(waves.columns(waves.phasors(points))[0])
     bands, grid, units = narrowband(waves, points, dictionary, whitener(snapshots), noise)
-    scene, covariance, converged = find(waves, bands, grid, count, "n_sources")
+    found = find(waves, bands, grid, count, "n_sources")
+    scene = found.scene
     if Y.dtype.kind != "c" and len(scene) > 1:
         warn(
             "Y is real, so every source appears with its mirror image. Pass complex (baseband) "
@@ -123,9 +124,9 @@ def _from_snapshots(Y: Array, geometry: Geometry, count: Any, noise_variance: An
     return geometry.directions(
         waves,
         scene.points,
-        covariance,
+        found.whole_covariance(),
         scene.gamma * units.power,
         root[None] / snapshots.shape[1] ** 0.5,
         noise_variance=learned_noise if given_noise is None else given_noise,
-        converged=converged,
+        converged=found.converged,
     )

@@ -99,6 +99,11 @@ class SharedConditional:
         """Return the posterior mean (B, k, c) if the data were ``targets`` (B, m, c)."""
         return self._d * stacks.matmul(self.root, stacks.correlate(self._basis, targets))
 
+    def weigh(self, added: Array) -> Array:
+        """Return ``C^-1 added``, for columns of shape (B, m, c)."""
+        explained = stacks.matmul(self._basis, stacks.correlate(self._basis, added))
+        return (added - explained) / self.noise[:, None, None]
+
     def spare(self) -> Array:
         """Return the number of measurements that each band leaves unexplained."""
         return np.maximum(self.bands.n_rows - len(self.gamma) + self.left.sum(1), dense.EPSILON)

@@ -24,10 +24,15 @@ class AliasingWarning(UserWarning):
 
 
 class Period(NamedTuple):
-    """A shift in frequency, and whether it changes the samples by no more than rounding."""
+    """A shift in frequency, and the rms ``error`` in cycles that it leaves in the phases."""
 
     length: float
-    exact: bool
+    error: float
+
+    @property
+    def exact(self) -> bool:
+        """Whether the shift changes the samples by no more than rounding."""
+        return self.error < EXACT
 
 
 def typical_gap(positions: Array) -> float:
@@ -50,7 +55,7 @@ def period(positions: Array, longest: float) -> Period | None:
         error = float(np.std(length * centred - sites))
         # Among many orders one fits by chance, so the higher ones must fit better.
         if error < ALIKE / order**2 or error < EXACT:
-            return Period(length, error < EXACT) if length <= longest else None
+            return Period(length, error) if length <= longest else None
     return None
 
 

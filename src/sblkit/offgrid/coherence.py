@@ -46,8 +46,14 @@ def principal_components(scene: Scene) -> Bands | None:
     basis, values, _ = svd(bands.data[0], full_matrices=False, check_finite=False)
     power = values**2
     spread = (rows**-0.5 + vectors**-0.5) ** (1 / 3) / (rows**0.5 + vectors**0.5)
-    edge = noise * (1 + math.sqrt(rows / vectors)) ** 2 * (1 + EDGE_MARGIN * spread)
-    rank = min(int(np.count_nonzero(power > edge)), len(scene.state.gamma))
+    edge = (1 + math.sqrt(rows / vectors)) ** 2 * (1 + EDGE_MARGIN * spread)
+    rank = min(int(np.count_nonzero(power > edge * noise)), len(scene.state.gamma))
+    # Waves that are nearly as many as the rows understate the noise. The weak components do not.
+    while 0 < rank < rows:
+        noise = max(noise, min(power[rank:].sum() / (rows - rank), bands.most_noise))
+        if power[rank - 1] > edge * noise:
+            break
+        rank -= 1
     if not 0 < rank < rows:
         return None
     data = basis[:, :rank] * (power[:rank] - noise) / values[:rank]

@@ -13,6 +13,10 @@ from sblkit.linalg.dense import Array
 # A point this close to the rim of a disc is on it.
 RIM = 1e-9
 
+# Near a lattice, waves are followed up to this many times its rate. Past half the rate they cost
+# this many nats more, so that twins which the data cannot tell apart add nothing to an error.
+FOLDS, SURCHARGE = 5, 8.0
+
 GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 
@@ -43,6 +47,14 @@ class Domain(ABC):
     def shortest(self, offsets: Array) -> Array:
         """Return differences between points, taken the short way round."""
         return offsets
+
+    def images(self, point: Array) -> Array:
+        """Return twins of ``point`` that the grid may not hold."""
+        return np.zeros((0, len(point)))
+
+    def surcharge(self, points: Array) -> Array:
+        """Return the nats by which each point is less likely, before the data, than the grid's."""
+        return np.zeros(len(points))
 
 
 @dataclass(frozen=True)
@@ -77,6 +89,36 @@ class Interval(Domain):
     def shortest(self, offsets: Array) -> Array:
         width = self.high - self.low
         return offsets - width * np.round(offsets / width) if self.periodic else offsets
+
+
+@dataclass(frozen=True)
+class Folded(Interval):
+    """The frequencies of samples that are only near a lattice, which has the given ``rate``.
+
+    A wave may leave the grid for a twin beyond the Nyquist frequency, if the data clearly ask for
+    that. A positive ``low`` is for real waves, whose frequencies have no sign.
+    """
+
+    rate: float = 1.0
+
+    @property
+    def _whole(self) -> Interval:
+        top = max(FOLDS * self.rate, self.high)
+        return Interval(self.low if self.low > 0 else -top, top)
+
+    def confine(self, points: Array) -> Array:
+        return self._whole.confine(points)
+
+    def barred(self, points: Array, pull: Array) -> Array:
+        return self._whole.barred(points, pull)
+
+    def images(self, point: Array) -> Array:
+        images = point + self.rate * np.arange(-2 * FOLDS, 2 * FOLDS + 1)
+        images = np.abs(images) if self.low > 0 else images
+        return images[self.confine(images) == images, None]
+
+    def surcharge(self, points: Array) -> Array:
+        return SURCHARGE * (np.abs(points[:, 0]) > self.rate / 2)
 
 
 class Disc(Domain):

@@ -10,6 +10,7 @@ from sblkit.offgrid.coherence import is_coherent, principal_components
 from sblkit.offgrid.refine import Scene, reweigh
 from sblkit.offgrid.search import Search, capacity
 from sblkit.offgrid.seeds import Grid
+from sblkit.offgrid.twins import Rivals
 from sblkit.offgrid.waves import Waves
 
 # The most waves that are sought unless more are asked for: a step takes time m k^2.
@@ -17,11 +18,24 @@ MOST_WAVES = 100
 
 
 class Found(NamedTuple):
-    """The waves, the covariance (dim, k, dim, k) of their points, and whether those settled."""
+    """The waves, and whether they settled.
+
+    ``covariance`` (dim, k, dim, k) is that of the points near where they are. ``rivals`` are the
+    distant places where they might be instead.
+    """
 
     scene: Scene
     covariance: Array
+    rivals: list[Rivals]
     converged: bool
+
+    def whole_covariance(self) -> Array:
+        """Return the covariance of the points, with the doubt between twins."""
+        covariance = self.covariance.copy()
+        for rival in self.rivals:
+            shifts, chances = rival.likely()
+            covariance[:, rival.index, :, rival.index] += shifts.T * chances @ shifts
+        return covariance
 
 
 def find(waves: Waves, bands: Bands, grid: Grid, count: Any, name: str) -> Found:
@@ -29,7 +43,8 @@ def find(waves: Waves, bands: Bands, grid: Grid, count: Any, name: str) -> Found
     if count is not None and checks.count(name, count, 0) > (most := capacity(waves, bands)):
         raise ValueError(f"{name}={count} is more than these data can determine, which is {most}")
     most = max(MOST_WAVES, count or 0)
-    scene = best = Search(waves, bands, grid, most).run(count)
+    search = Search(waves, bands, grid, most)
+    scene = best = search.run(count)
     components = principal_components(scene) if is_coherent(scene) else None
     if components is not None and (count or 0) <= capacity(waves, components):
         best = Search(waves, components, grid, most).run(count, scene)
@@ -42,7 +57,8 @@ def find(waves: Waves, bands: Bands, grid: Grid, count: Any, name: str) -> Found
     warn_of(None if best.converged else "the off-grid refinement was still moving")
     covariance = best.covariance() * _noise_correction(best)
     noise = scene.state.noise * _noise_correction(scene)
-    return Found(scene.moved(scene.points, scene.gamma, noise), covariance, best.converged)
+    scene = scene.moved(scene.points, scene.gamma, noise)
+    return Found(scene, covariance, search.rivals(scene), best.converged)
 
 
 def _noise_correction(scene: Scene) -> float:

@@ -6,6 +6,7 @@ the prices. So a wave between two grid points is one wave, and its sidelobes are
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from sblkit.linalg import stacks
 from sblkit.offgrid.moves import PROMISING, best_candidate, guesses, reductions
 from sblkit.offgrid.refine import Scene, refine, reweigh
 from sblkit.offgrid.seeds import Grid
+from sblkit.offgrid.twins import Rivals, rivals
 from sblkit.offgrid.waves import Waves
 
 # A wave costs the log of the number of beamwidths that it could lie in, plus this many nats, plus
@@ -34,6 +36,9 @@ QUIET = 0.03
 # A start with more waves than this share of the rows may be a chance fit that no move can undo.
 TRUSTED = 0.25
 
+# Each try of a twin costs a refinement, so only this many waves, the most doubtful, get one.
+MOST_HOPS = 8
+
 
 def capacity(waves: Waves, bands: Bands) -> int:
     """Return the most waves that leave the data something to say about the noise."""
@@ -53,6 +58,7 @@ class Search:
         self.waves, self.bands, self.grid = waves, bands, grid
         self.room = min(capacity(waves, bands), most)
         self._noise_is_free = bands.most_noise == math.inf
+        self._has_twins = True
         self._dim = waves.positions.shape[1]
         self._base_price = math.log(1 + waves.domain.size(waves.aperture)) + MARGIN + self._dim
 
@@ -71,7 +77,15 @@ class Search:
         while count is not None and len(scene) > count:
             trials = (refine(trial, *ROUGH) for trial in reductions(scene, math.inf, batch=False))
             scene = min(trials, key=lambda trial: trial.state.cost)
+        while count and (better := self._first_better(self._hops(scene), scene)):
+            scene = better
         return refine(scene)
+
+    def rivals(self, scene: Scene) -> list[Rivals]:
+        """Return the twins of the waves. They come from the sampling, so none once means never."""
+        found = rivals(scene, self.grid) if self._has_twins else []
+        self._has_twins &= bool(found) or not len(scene)
+        return found
 
     def _price(self, k: int) -> float:
         """Return the price of the ``k``-th wave, in nats."""
@@ -83,7 +97,8 @@ class Search:
         return self._base_price * (1 + k * self._dim / max(spare, 0.5))
 
     def _objective(self, scene: Scene) -> float:
-        return self.bands.weight * scene.state.cost + self._prices(len(scene))
+        surcharge = float(self.waves.domain.surcharge(scene.points).sum())
+        return self.bands.weight * scene.state.cost + self._prices(len(scene)) + surcharge
 
     def _prices(self, k: int) -> float:
         return sum(map(self._price, range(1, k + 1)))
@@ -137,15 +152,29 @@ class Search:
             yield scene.joined(point, gamma)
 
     def _pruned(self, scene: Scene) -> Scene:
-        """Refine, and then drop or merge waves while that lowers J."""
+        """Refine, and then drop, merge or move waves while that lowers J."""
         scene = refine(scene, *ROUGH)
         while len(scene):
             trials = (
                 refine(trial, *ROUGH, self._break_even(scene, len(trial)))
                 for trial in reductions(scene, self._price(len(scene)))
             )
-            better = self._first_better(trials, scene)
+            better = self._first_better(chain(trials, self._hops(scene)), scene)
             if better is None:
                 break
             scene = better
         return scene
+
+    def _hops(self, scene: Scene) -> Iterator[Scene]:
+        """Yield the scene with waves moved to their best twins: all that gain, and then each.
+
+        A twin that seems worse is tried too, since the other waves have adjusted to the mistake.
+        """
+        hops = sorted((r for r in self.rivals(scene) if len(r.odds)), key=lambda r: -r.odds[0])
+        gaining = [hop for hop in hops if hop.odds[0] > 0]
+        for batch in [gaining] * (len(gaining) > 1) + [[hop] for hop in hops[:MOST_HOPS]]:
+            points = scene.points.copy()
+            points[[hop.index for hop in batch]] += [hop.shifts[0] for hop in batch]
+            yield refine(
+                scene.moved(points, scene.gamma), *ROUGH, self._break_even(scene, len(scene))
+            )

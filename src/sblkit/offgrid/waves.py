@@ -78,4 +78,8 @@ class Waves:
     def offsets(self, points: Array) -> tuple[Array, Array]:
         """Return ``points[j] - points[i]`` for all i and j, and its length in beamwidths."""
         offsets = self.domain.shortest(points - points[:, None])
-        return offsets, np.sqrt(((offsets * self.aperture) ** 2).sum(2))
+        return offsets, self.lengths(offsets)
+
+    def lengths(self, offsets: Array) -> Array:
+        """Return the length in beamwidths of each of ``offsets`` (..., dim)."""
+        return np.sqrt(((offsets * self.aperture) ** 2).sum(-1))

@@ -2,11 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+
+
+class Twins(NamedTuple):
+    """By these ``chances``, a line is ``shifts`` higher and has its amplitude times ``turns``."""
+
+    line: int
+    shifts: Array
+    turns: Array
+    chances: Array
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,8 @@ class Curve:
     mean_waves, mean_slopes : complex ndarray of shape (k,)
         The means over the samples of each wave and of its slope in f; 0 for complex data.
     is_real : bool
+    twins : list of Twins
+        They agree with their line where there are samples, and not in the gaps.
     """
 
     centre: float
@@ -46,6 +58,7 @@ class Curve:
     mean_waves: Array
     mean_slopes: Array
     is_real: bool
+    twins: list[Twins]
 
     def at(self, times: Array) -> Array:
         """Return the mean, of shape (p, T)."""
@@ -62,7 +75,8 @@ class Curve:
             self._seen(dense.matmul(slopes * a + dense.matmul(waves, drift), self.frequency_root))
             for a, drift in zip(self.amplitudes.T, self._drifts(), strict=True)
         ]
-        return fixed[:, None] + np.column_stack([dense.row_energy(part) for part in moving])
+        doubt = dense.matmul(self._doubt(times), dense.abs2(self.amplitudes)) / (1 + self.is_real)
+        return fixed[:, None] + np.column_stack([dense.row_energy(part) for part in moving]) + doubt
 
     def at_origin(self) -> tuple[Array, Array, Array]:
         """Return the amplitudes at t = 0, their errors and those of their moduli, each (k, T)."""
@@ -73,6 +87,7 @@ class Curve:
             errors = np.hstack([self.root, dense.matmul(drift, self.frequency_root)])
             errors *= np.exp(-1j * np.angle(amplitudes[:, vector]))[:, None]
             along[:, vector], across[:, vector] = map(dense.row_energy, (errors.real, errors.imag))
+        across += self._doubt(np.zeros(1)).T * magnitude**2
         # A phase that is wholly unknown leaves an error of sqrt(2) times the magnitude.
         across = np.minimum(across, 2 * magnitude**2 + along)
         turned = amplitudes * self._waves(np.zeros(1)).T
@@ -84,6 +99,15 @@ class Curve:
 
     def _waves(self, times: Array) -> Array:
         return np.exp(2j * math.pi * np.outer(times - self.centre, self.frequencies))
+
+    def _doubt(self, times: Array) -> Array:
+        """Return the mean square (p, k) by which its twins differ from each line of magnitude 1."""
+        doubt = np.zeros((len(times), len(self.frequencies)))
+        for line, *twins in self.twins:
+            for shift, turn, chance in zip(*twins, strict=True):
+                beat = turn * np.exp(2j * math.pi * shift * (times - self.centre))
+                doubt[:, line] += chance * dense.abs2(beat - 1)
+        return doubt
 
     def _drifts(self) -> list[Array]:
         """Return, for each vector, the slope of each amplitude (row) in each frequency."""

@@ -13,17 +13,25 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.noise import Whitener
 from sblkit.offgrid.aliasing import AliasingWarning, period, typical_gap
-from sblkit.offgrid.domain import Interval
+from sblkit.offgrid.domain import FOLDS, Folded, Interval
 from sblkit.offgrid.find import Found, find
 from sblkit.offgrid.seeds import grid_points, narrowband, noise_from
 from sblkit.offgrid.waves import Waves
-from sblkit.spectral.curve import Curve
+from sblkit.spectral.curve import Curve, Twins
 from sblkit.spectral.fourier import FourierDictionary
 from sblkit.spectral.result import Lines, real_times
 
 # Times that lie on a lattice are searched up to its Nyquist frequency, if it has at most this many
 # sites, or this many for each sample. A finer lattice is only the rounding of the times.
 FEW_SITES, SITES_PER_SAMPLE = 8192, 16
+
+# Uneven times show lines well above their mean rate. The grid reaches `FOLDS` times that rate
+# while it stays cheap, at up to this many cycles over the record.
+FEW_CYCLES = 1024
+
+# If times miss their lattice by more than this share of its step (rms), a fast line shows too
+# little below the Nyquist frequency to be found from there, and the grid must reach it.
+JITTER = 0.02
 
 # In real data, a line of fewer cycles than this over the samples is not told from a slower one.
 FEWEST_CYCLES = 0.1
@@ -53,7 +61,8 @@ def lines(
         The times, in any order and with any gaps. By default 0, 1, 2, ...
     band : (float, float), optional
         The frequencies to search. By default, up to the Nyquist frequency if the times lie on a
-        lattice, and otherwise up to 1 over their median gap. Complex data have both signs.
+        lattice. Otherwise up to 1 over their median gap, or for short records up to 5 times
+        their mean rate. Complex data have both signs.
     n_lines : int, optional
         By default, the number is found.
     noise_variance : float, or array_like of shape (m,) or (m, m), optional
@@ -93,14 +102,15 @@ def lines(
     bands, grid, units = narrowband(waves, points, dictionary, white, noise)
     found = find(waves, bands, grid, n_lines, "n_lines")
 
-    curve = _curve(found, Y, whitener, centre, units.power)
+    order = np.argsort(found.scene.points[:, 0])
+    curve = _curve(found, order, Y, whitener, centre, units.power)
     amplitudes, errors, magnitude_errors = (a.reshape(-1, *y.shape[1:]) for a in curve.at_origin())
     periodogram = dense.row_energy(dictionary.correlate(bands.data[0])) * units.power
     typical_energy = dictionary.energy.mean()
     learned_noise = float(found.scene.state.noise[0]) * units.power
     return Lines(
         frequencies=curve.frequencies,
-        frequency_errors=np.sqrt(dense.row_energy(curve.frequency_root)),
+        frequency_errors=np.sqrt(found.whole_covariance()[0, :, 0].diagonal()[order]),
         amplitudes=amplitudes,
         amplitude_errors=errors,
         magnitude_errors=magnitude_errors,
@@ -130,10 +140,12 @@ def _domain(times: Array, band: Any, is_real: bool) -> Interval:
     slowest = FEWEST_CYCLES / span
     if band is None:
         repeat = period(times, max(max(FEW_SITES, SITES_PER_SAMPLE * len(times)) / span, 2 / gap))
-        top = 1 / gap if repeat is None else repeat.length / 2
-        if is_real:
-            return Interval(slowest, top)
-        return Interval(-top, top, repeat is not None and repeat.exact)
+        top = max(1 / gap, min(FOLDS * len(times), FEW_CYCLES) / span)
+        if repeat is not None:
+            top = repeat.length / 2 if repeat.error < JITTER else max(top, repeat.length / 2)
+        if repeat is None or repeat.exact:
+            return Interval(slowest if is_real else -top, top, bool(repeat) and not is_real)
+        return Folded(slowest if is_real else -top, top, rate=repeat.length)
     ends = checks.finite("band", band, (1,))
     if ends.shape != (2,) or ends.dtype.kind == "c" or not ends[0] < ends[1]:
         raise ValueError(f"band must be (low, high) with low < high, not {band}")
@@ -158,10 +170,12 @@ def _domain(times: Array, band: Any, is_real: bool) -> Interval:
     return Interval(low, high, not is_real and repeat.exact and abs(turns - 1) <= SLACK)
 
 
-def _curve(found: Found, Y: Array, whitener: Whitener, centre: float, power: float) -> Curve:
-    """Return the posterior in the caller's units, with the lines in order of frequency."""
+def _curve(
+    found: Found, order: Array, Y: Array, whitener: Whitener, centre: float, power: float
+) -> Curve:
+    """Return the posterior in the caller's units, with the lines in the given ``order``."""
     scene, waves, state = found.scene, found.scene.waves, found.scene.state
-    order, k = np.argsort(scene.points[:, 0]), len(scene)
+    k = len(scene)
 
     def as_amplitudes(rows: Array) -> Array:
         return (rows[0::2] - 1j * rows[1::2] if waves.is_real else rows)[order]
@@ -174,6 +188,11 @@ def _curve(found: Found, Y: Array, whitener: Whitener, centre: float, power: flo
     variances, axes = np.linalg.eigh(found.covariance[0, :, 0])
     averager = np.zeros((1, len(Y))) if whitener.averager is None else whitener.averager.T
     phasors = scene.phasors[0][:, order]
+    twins = []
+    for rival in found.rivals:
+        shifts, chances = rival.likely()
+        turns = np.exp(-1j * np.angle(waves.phasors(shifts)[0].sum(0)))
+        twins.append(Twins(int(np.argmax(order == rival.index)), shifts[:, 0], turns, chances))
     return Curve(
         centre=centre,
         frequencies=scene.points[order, 0],
@@ -186,4 +205,5 @@ def _curve(found: Found, Y: Array, whitener: Whitener, centre: float, power: flo
         mean_waves=dense.matmul(averager, phasors)[0],
         mean_slopes=dense.matmul(2j * math.pi * averager * waves.positions.T, phasors)[0],
         is_real=waves.is_real,
+        twins=twins,
     )

@@ -12,7 +12,8 @@ from sblkit.doa.bins import Bins
 from sblkit.inference.shared import Bands, Columns
 from sblkit.linalg import dense, stacks
 from sblkit.linalg.dense import Array
-from sblkit.offgrid.refine import Scene
+from sblkit.offgrid.moves import huddles
+from sblkit.offgrid.refine import Scene, refine
 from sblkit.offgrid.search import Search
 from sblkit.offgrid.seeds import Grid, grid_points
 from sblkit.offgrid.waves import Waves
@@ -28,7 +29,7 @@ DIFFUSE = np.array([0.0, 0.5, 0.8])
 
 # No room or microphone follows the model more closely than this share of the power, and the misfit
 # does not average out with time: a recording counts for at most so many snapshots in all.
-LEAST_NOISE = 1e-3
+LEAST_NOISE = 1e-2
 MOST_SNAPSHOTS = 250.0
 
 # The most waves that are fitted, echoes included, unless more sources are asked for.
@@ -48,6 +49,10 @@ LOUDEST_ECHO = 1.0
 # A wave is misfit, not a source, if its gamma is below `FAINTEST` times the largest, or below
 # `BLUR_STRENGTH` times that of a wave within `BLUR` beamwidths.
 FAINTEST, BLUR_STRENGTH, BLUR = 2e-3, 0.1, 0.5
+
+# In clean sound, a curved wavefront or the width of a bin splits a source into waves this many
+# beamwidths apart. Their amplitudes cancel in part, which would hide whether they are echoes.
+SPLIT = 0.2
 
 # Echoes too weak to fit pull a source the same way in all bins. In simulated rooms, the variance
 # of its direction grew by this many times the share of gamma that went to the fitted ones.
@@ -99,6 +104,9 @@ def arrivals(waves: Waves, bins: Bins, least: int, noise: float) -> Scene:
     )
     search = Search(waves, bands, _grid(waves, whitener), max(MOST_ARRIVALS, 2 * least))
     scene = search.run(None)
+    points, gamma = huddles(waves, scene.points, scene.gamma, SPLIT)
+    if len(points) < len(scene):
+        scene = refine(scene.moved(points, gamma))
     return scene if len(scene) >= least else search.run(least, scene)
 
 

@@ -59,12 +59,16 @@ def best_candidate(scene: Scene, grid: Grid) -> Candidate:
 def guesses(waves: Waves, grid: Grid, bands: Bands) -> tuple[Array, Array]:
     """Return the centre and the gamma of each huddle in the grid's fit, strongest first."""
     gamma = np.zeros(len(grid.points)) if grid.select is None else grid.select(bands)
-    points, gamma = grid.points[gamma > 0], gamma[gamma > 0]
+    return huddles(waves, grid.points[gamma > 0], gamma[gamma > 0], SAME)
+
+
+def huddles(waves: Waves, points: Array, gamma: Array, radius: float) -> tuple[Array, Array]:
+    """Pool the waves that lie within ``radius`` beamwidths of a stronger one."""
     offsets, distances = waves.offsets(points)
     free, centres, totals = np.ones(len(points), bool), [], []
     for leader in np.argsort(-gamma, kind="stable"):
         if free[leader]:
-            members = free & (distances[leader] < SAME)
+            members = free & (distances[leader] < radius)
             free &= ~members
             size = np.sqrt(gamma[members])
             centres.append(

@@ -103,7 +103,7 @@ class SBLClassifier(LaplaceClassifier, BaseEstimator):
         n = X.shape[1]
         self.support_ = columns[columns < n]
         self._shift, self._scale = features.shift, features.scale
-        self._directions = search.widened.directions if (columns >= n).any() else np.zeros((n, 0))
+        self._directions = search.directions() if (columns >= n).any() else np.zeros((n, 0))
         self._unseen_variance = np.zeros(len(pairs))
         if self._directions.shape[1] and search.is_complete and search.rank < n:
             posterior = self._posterior

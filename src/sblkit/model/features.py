@@ -127,16 +127,17 @@ def _unit_scale(matrix: Any, power: Array, shift: Array) -> Array:
 
 
 class WithBackground(Features):
-    """Some features, then their products with orthonormal ``directions`` as one more group.
+    """Some features, then the ``extra`` columns as one more group.
 
-    A variance on that group spreads evenly over the coefficients of all the features.
+    If those are the features times orthonormal directions, a variance on that group spreads evenly
+    over the coefficients of all the features.
     """
 
-    def __init__(self, base: Features, directions: Array) -> None:
-        (m, n), rank = base.shape, directions.shape[1]
-        self.base, self.directions, self.shape = base, directions, (m, n + rank)
+    def __init__(self, base: Features, extra: Array) -> None:
+        (m, n), rank = base.shape, extra.shape[1]
+        self.base, self.shape = base, (m, n + rank)
         self.groups = Groups(np.minimum(np.arange(n + rank), n))
-        self._extra = DenseFeatures(base.times(directions), np.zeros(rank), np.ones(rank))
+        self._extra = DenseFeatures(np.asfortranarray(extra), np.zeros(rank), np.ones(rank))
 
     def columns(self, index: Array) -> Array:
         m, n = self.base.shape

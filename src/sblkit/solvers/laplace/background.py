@@ -8,6 +8,7 @@ import math
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import eigh
 
 from sblkit.inference.condition import condition
 from sblkit.inference.labels.laplace import Laplace
@@ -28,8 +29,11 @@ PRICE, LEAST_GAIN = 1.5, 3.0
 STRETCH = 4.0
 
 # It has at most this many columns over all classes, and fewer where they would hold more entries
-# (256 MB). Those are then the leading principal components, found with this many power steps.
-MOST_COLUMNS, MOST_ENTRIES, POWER_STEPS = 1024, 2**25, 2
+# (256 MB). Those are then roughly the leading principal components.
+MOST_COLUMNS, MOST_ENTRIES = 1024, 2**25
+
+# Components with less than this share of the first one's variance are left out as rounding.
+NEGLIGIBLE = 1e-10
 
 # It is always tried while its Gram matrix takes fewer multiplications than this.
 CHEAP = 3e7
@@ -52,20 +56,32 @@ class LinearSearch:
         """Whether the background reaches every direction that the rows do."""
         return self.rank == min(self.features.shape)
 
+    def directions(self) -> Array:
+        """Return the (n, r) orthonormal directions of the background's coefficients."""
+        (_, n), mixing = self.features.shape, self._background[1]
+        return np.eye(n) if mixing is None else self.features.correlate(mixing)
+
     @cached_property
-    def widened(self) -> WithBackground:
-        """The features, followed by the background."""
+    def _background(self) -> tuple[WithBackground, Array | None]:
+        """The features followed by the background, and the mixtures of rows that it lies along."""
         features, (m, n) = self.features, self.features.shape
         if self.rank == n:
-            return WithBackground(features, np.eye(n))
+            return WithBackground(features, features.columns(np.arange(n))), None
+
+        def spread(mixing: Array) -> Array:
+            parts = dense.chunks(self.rank, n)
+            return np.hstack([features.times(features.correlate(mixing[:, p])) for p in parts])
+
         if self.rank == m:
-            spanning = features.correlate(np.eye(m))
+            mixing = np.eye(m)
         else:
-            # Drawn for the columns, so that the order of the rows does not matter.
-            spanning = np.random.default_rng(0).standard_normal((n, self.rank))
-            for _ in range(POWER_STEPS):
-                spanning = features.correlate(features.times(spanning))
-        return WithBackground(features, dense.orthonormalize(spanning)[0])
+            start = np.random.default_rng(0).standard_normal((m, self.rank))
+            mixing = dense.orthonormalize(spread(start))[0]
+        columns = spread(mixing)
+        power, axes = eigh(dense.correlate(mixing, columns), check_finite=False, driver="evd")
+        kept = power > NEGLIGIBLE * power[-1]
+        axes = axes[:, kept] / np.sqrt(power[kept])
+        return WithBackground(features, dense.matmul(columns, axes)), dense.matmul(mixing, axes)
 
     def run(self, pairs: list[Array], settings: Settings) -> list[Outcome[LaplaceStep]]:
         """Return the outcome of each contest: all without a background, or all with one."""
@@ -89,7 +105,8 @@ class LinearSearch:
         """Search again on top of a background. If that vanishes, keep the better sparse model."""
         n, counts = self.features.shape[1], plain.step.fit.likelihood.counts
         # This variance gives the logits a standard deviation of about 1.
-        start = refitted(begin(self.widened, counts, settings, np.array([n]), np.array([1 / n])))
+        start = begin(self._background[0], counts, settings, np.array([n]), np.array([1 / n]))
+        start = refitted(start)
         if not len(start.state.gamma):
             return plain
         outcome = self._search(start, settings)

@@ -278,3 +278,8 @@ def test_one_number_or_two(tmp_path):
     (tmp_path / "y.txt").write_text("1,5\n2,5\n")
     with pytest.raises(ValueError, match="one number or two"):
         inputs.dense_array(Source(tmp_path / "y.txt"), Dialect())
+
+
+def test_an_empty_column_between_unnamed_ones_is_noted(read):
+    data, notes = read(csv(FRAME.assign(load=np.nan), header=False), target="3")
+    assert data.A.shape == (14, 2) and "left out 1 empty column" in notes

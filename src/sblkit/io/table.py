@@ -114,8 +114,11 @@ def from_rows(
         lines.extend(block_lines)
     if not lines:
         raise ValueError(f"{file} holds no rows of numbers")
-    columns = _named_columns(layout.names or [], list(map(np.concatenate, pieces)), texts)
-    return Table(file, columns, np.array(lines), layout.names is not None)
+    columns, gaps = _named_columns(layout.names or [], list(map(np.concatenate, pieces)), texts)
+    table = Table(file, columns, np.array(lines), layout.names is not None)
+    if gaps and not table.has_header:
+        table.note(f"left out {counted(gaps, 'empty column')}, so the later ones are renumbered")
+    return table
 
 
 def _blocks(rows: Iterator[Row], size: int) -> Iterator[tuple[Sequence[int], Iterable[Any]]]:
@@ -144,12 +147,14 @@ def _first_rows(rows: Iterator[Row], header_line: int) -> list[Row]:
 
 def _named_columns(
     names: list[str], values: list[Array], texts: list[dict[int, str]]
-) -> list[Column]:
-    """Return the columns that have a name or any content, numbering those without a name."""
+) -> tuple[list[Column], int]:
+    """Return the columns that have a name or any content, and how many empty ones lay between."""
     parts = zip(chain(names, repeat("")), values, texts, strict=False)
     columns = (Column(name, bool(name), numbers, text) for name, numbers, text in parts)
-    kept = (column for column in columns if column.named or not column.is_empty)
-    return [c if c.named else replace(c, name=f"column_{j}") for j, c in enumerate(kept, 1)]
+    kept = {j: column for j, column in enumerate(columns) if column.named or not column.is_empty}
+    gaps = max(kept) - min(kept) + 1 - len(kept) if kept else 0
+    numbered = enumerate(kept.values(), 1)
+    return [c if c.named else replace(c, name=f"column_{j}") for j, c in numbered], gaps
 
 
 def _data_rows(rows: Iterable[Row], layout: Layout, separator: str, file: str) -> Iterator[Row]:

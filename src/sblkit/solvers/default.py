@@ -1,7 +1,8 @@
 """The priors "sparse" and "auto": search for one support, and look further only if it is in doubt.
 
 1. A local search finds a support of low J. Usually that is the answer.
-2. If the search may have gone astray, propagation with a spike and slab gives it a second start.
+2. If the search may have gone astray it gets a second start: from a search of small patches where
+   similar columns are tangled, and from propagation with a spike and slab otherwise.
 3. If the signal may not be sparse, "auto" also tries a heavy-tailed prior. It reports an average
    over supports in place of one support when the evidence favours that and the answers differ.
 """
@@ -10,7 +11,9 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from sblkit.inference.condition import condition
+from sblkit.inference.condition import condition, condition_on
+from sblkit.solvers.patches import rearrange
+from sblkit.model.problem import Problem
 from sblkit.inference.conditional import Conditional
 from sblkit.inference.sketch import Sketch
 from sblkit.inference.subset import Subset
@@ -26,6 +29,9 @@ from sblkit.solvers.review import Review
 
 # Propagation holds all columns and factors them at each iteration; these bound its memory and time.
 MOST_ENTRIES, MOST_MULTIPLICATIONS = 2**26, 2e10
+
+# Up to this many multiplications, propagation untangles a support as quickly as patches do.
+CHEAP = 1e8
 
 # Propagation starts with at most this share of the data's power as noise, and keeps the noise
 # above the second share of what the first support left unexplained.
@@ -46,23 +52,24 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
     yield Step(state)
     best = yield from _search(state, tol)
     m, n = state.problem.dictionary.shape
-    affordable = m * n <= MOST_ENTRIES and m * n * min(m, n) <= MOST_MULTIPLICATIONS
-    if not (affordable and (best.crowded or best.loaded or best.tangled)):
+    multiplications = m * n * min(m, n)
+    patchable = best.tangled and state.problem.groups.largest == 1
+    if patchable and (multiplications > CHEAP or not best.doubted):
+        found = best.step.state
+        mean = rearrange(found.problem, _full_mean(found), found.noise, best.suspects()).mean
+        best = yield from _better(best, found.problem, dense.row_energy(mean), found.noise, tol)
+    affordable = m * n <= MOST_ENTRIES and multiplications <= MOST_MULTIPLICATIONS
+    if not (affordable and (best.doubted or (best.tangled and not patchable))):
         yield best.shrunk() if average else best.step
         return
 
     problem = state.problem.compress()
-    usable = problem.groups.total(problem.dictionary.energy) > 0
-    if not (best.crowded or best.loaded):
-        usable &= best.nearby
-    everything = Subset(problem, np.flatnonzero(usable))
+    everything = Subset(problem, np.flatnonzero(problem.groups.total(problem.dictionary.energy)))
     slab = yield from _propagate(everything, best.step.state, heavy_tailed=False)
-    likely = slab.state.gamma * (slab.membership[1] > 0.5)
-    if set(everything.chosen[likely > 0]) != set(best.step.state.subset.chosen):
-        second = yield from _search(condition(everything, likely, slab.noise), tol)
-        if objective(second.step.state) < objective(best.step.state) - LEAST_GAIN:
-            best = second
-    if not (average and (best.crowded or best.loaded)):
+    likely = slab.state.full_gamma()
+    likely[everything.chosen] *= slab.membership[1] > 0.5
+    best = yield from _better(best, problem, likely, slab.noise, tol)
+    if not (average and best.doubted):
         yield best.shrunk() if average else best.step
         return
 
@@ -74,13 +81,24 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
 
 def _search(state: Conditional, tol: float) -> Generator[Step, None, Review]:
     """Find a support that no single move improves, nor the entry of two nearly equal columns."""
+    step = yield from descend(state, tol)
     while True:
-        step = yield from descend(state, tol)
         found, sketch = step.state, Sketch(step.state)
         pair = paired(found, sketch, price_after(found, len(found.gamma)))
-        if pair is None or objective(pair) >= objective(found) - LEAST_GAIN:
+        trial = step if pair is None else (yield from descend(pair, tol))
+        if trial is step or objective(trial.state) >= objective(found) - LEAST_GAIN:
             return Review(step, sketch)
-        state = pair
+        step = trial
+
+
+def _better(
+    best: Review, problem: Problem, gamma: Array, noise: float, tol: float
+) -> Generator[Step, None, Review]:
+    """Search again from ``gamma``, if its support is new, and return the better outcome."""
+    if np.array_equal(gamma > 0, best.step.state.full_gamma() > 0):
+        return best
+    other = yield from _search(condition_on(problem, gamma, noise), tol)
+    return other if objective(other.step.state) < objective(best.step.state) - LEAST_GAIN else best
 
 
 def _propagate(

@@ -12,9 +12,6 @@ from sblkit.solvers.driver import Step
 from sblkit.solvers.moves import worth
 from sblkit.solvers.priced import crowding, price_after
 
-# A tangle can involve the columns that it leaves less than this share of their usual energy.
-NEARBY = 0.7
-
 # Smaller corrections than this are not worth another factorisation.
 NEGLIGIBLE = 0.003
 
@@ -43,7 +40,7 @@ class Review:
         self._alone = groups.total(state.leave_out()[0]) / groups.sizes
 
         value = worth(state) * (self.inclusion[state.subset.chosen] > SURE)
-        signs = Signs(
+        signs = self._signs = Signs(
             problem.n_rows,
             problem.weight,
             problem.outside,
@@ -60,11 +57,15 @@ class Review:
         self.crowded, self.loaded, self.tangled = signs.crowded(), signs.loaded(), signs.tangled()
 
     @property
-    def nearby(self) -> Array:
-        """Mark the groups that are active, or that the active ones partly explain."""
-        state, groups = self.step.state, self.step.state.problem.groups
-        left = state.scan_s() * state.problem.n_rows * state.noise / state.noise_slopes()[0]
-        return left < NEARBY * groups.total(state.problem.dictionary.energy)
+    def doubted(self) -> bool:
+        """Whether quite another support, or an average over many, may be better."""
+        return self.crowded or self.loaded
+
+    def suspects(self) -> Array:
+        """Return the active groups that are tangled with others, worst first."""
+        order = np.argsort(self._alone, kind="stable")
+        tangled = self._signs._replace(least_alone=self._alone[order]).tangled()
+        return self.step.state.subset.chosen[order[tangled]]
 
     def shrunk(self) -> Step:
         """Scale each coefficient by the probability that it is needed, and drop the improbable.

@@ -7,6 +7,7 @@ import numpy as np
 from sblkit.api import checks
 from sblkit.api.operands import as_dictionary
 from sblkit.api.options import Iteration, Options
+from sblkit.api.repeats import measurement_counts
 from sblkit.api.result import Result
 from sblkit.api.units import Units, standardize
 from sblkit.api.watching import run_watched, warn, warn_of
@@ -21,12 +22,19 @@ from sblkit.solvers.select import SOLVERS, start
 COLLAPSED = 0.5
 
 
-def fit_direct(A: Any, y: Any, options: Options) -> Result:
-    """Fit with an exact solver."""
+def fit_direct(A: Any, y: Any, options: Options, counts: Array | None = None) -> Result:
+    """Fit with an exact solver. Each row is worth ``counts`` measurements, if they are given."""
     dictionary = as_dictionary(A)
     y = checks.measurements(y, dictionary.shape[0])
+    matrix = getattr(dictionary, "matrix", None)
+    guards_noise = options.noise_variance is None and options.prior != "flat"
+    if counts is None and guards_noise and matrix is not None:
+        counts = measurement_counts(matrix, y, None)
+    if counts is not None and not counts.all():
+        used = counts.nonzero()[0]
+        dictionary, y, counts = as_dictionary(matrix[used]), y[used], counts[used]
     problem, units = standardize(
-        dictionary, y, options.noise_variance, options.groups, options.intercept
+        dictionary, y, options.noise_variance, options.groups, options.intercept, counts
     )
     return conclude(solve(problem, units, options), units, options)
 

@@ -15,6 +15,7 @@ from sblkit.api.result import Centre, Result
 from sblkit.inference.conditional import Conditional
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+from sblkit.linalg.memory import require_memory
 from sblkit.model.dictionary import Dictionary, ScaledDictionary
 from sblkit.model.groups import Groups
 from sblkit.model.noise import NOISE_FLOOR, Whitener
@@ -130,6 +131,8 @@ class Design:
         """Return the solvers' form of the problem with data ``y``, and the way back."""
         dictionary, whitener, n_rows = self.dictionary, self.whitener, self.n_rows
         Y, centre = y.reshape(len(y), -1), None
+        held = 3.0 * dictionary.shape[1] * Y.shape[1] * y.itemsize
+        require_memory(held, "the result", "Fit fewer columns of y at a time.")
         if whitener.averager is not None and self.mean_row is not None:
             level = dense.correlate(whitener.averager, Y)[0].reshape(y.shape[1:])
             centre = Centre(self.mean_row, level, whitener.count)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from sblkit.api.repeats import measurement_counts
 from sblkit.api.units import LARGEST_SCALE
 from sblkit.estimators.kernels import Kernel
-from sblkit.estimators.rows import candidate_rows, measurement_counts
+from sblkit.estimators.rows import candidate_rows
 from sblkit.linalg import dense, inplace
 from sblkit.linalg.dense import Array
 

@@ -9,9 +9,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from sblkit.api import checks
+from sblkit.api.repeats import FEW_ROWS, OFTEN, fingerprints
 from sblkit.api.watching import warn_of
 from sblkit.estimators.inputs import flag, new_rows, row_weights, training_data
-from sblkit.estimators.rows import FEW_ROWS, OFTEN, fingerprints
 from sblkit.inference.labels.logits import LogitPosterior
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array

@@ -7,14 +7,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
 from sblkit.api import checks
-from sblkit.api.direct import conclude, solve
-from sblkit.api.operands import as_dictionary
+from sblkit.api.direct import fit_direct
 from sblkit.api.options import Options
+from sblkit.api.repeats import measurement_counts
 from sblkit.api.result import Result
 from sblkit.api.route import route
-from sblkit.api.units import standardize
 from sblkit.estimators.inputs import flag, new_rows, row_weights, training_data
-from sblkit.estimators.rows import measurement_counts
 from sblkit.linalg.dense import Array
 
 
@@ -178,14 +176,8 @@ class SBLRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
 
 def _fit_weighted(X: Any, y: Array, weights: Array | None, options: Options) -> Result:
+    if weights is None:
+        return route(X, y, options)
     # With the noise known, the scale of the weights means something and copies do no harm.
     counts = measurement_counts(X, y, weights) if options.noise_variance is None else weights
-    if counts is None:
-        return route(X, y, options)
-    if not counts.all():
-        used = counts.nonzero()[0]
-        X, y, counts = X[used], y[used], counts[used]
-    problem, units = standardize(
-        as_dictionary(X), y, options.noise_variance, options.groups, options.intercept, counts
-    )
-    return conclude(solve(problem, units, options), units, options)
+    return fit_direct(X, y, options, counts)

@@ -79,7 +79,7 @@ def share_out(
 
 
 class Doubt:
-    """How sure a support is. ``blur`` judges it as if the noise were that many times larger.
+    """How sure a support is. ``blur`` judges its groups as if the noise were that much larger.
 
     Attributes
     ----------
@@ -94,9 +94,10 @@ class Doubt:
         weight, sizes = problem.weight, problem.groups.sizes
         slab = slab_variance(state.gamma.sum(), k, state.noise, weight) / blur
         context = k, len(sizes), weight, state.noise_slopes()[0] if problem.noise is None else None
-        self._state, self._slab = state, slab
+        self._state, self._slab, self._blur = state, slab, blur
 
-        fit, penalty = map(total, fit_and_penalty(slab, *state.leave_out()))
+        s, q = state.leave_out()
+        fit, penalty = map(total, fit_and_penalty(slab, s, q / blur))
         self._staying = weight * (fit - penalty)
         self.needed = probability_needed(fit, penalty, *context)
         s = state.scan_s()
@@ -109,8 +110,8 @@ class Doubt:
 
     def inclusion(self, pairs: Exchanges) -> Array:
         """Return the probability that each group is non-zero, given the `exchanges`."""
-        odds = self._state.problem.weight * evidence_gain(self._slab, pairs.s, pairs.q)
-        odds -= self._staying[pairs.position]
+        gain = evidence_gain(self._slab, pairs.s, pairs.q / self._blur)
+        odds = self._state.problem.weight * gain - self._staying[pairs.position]
         own, probability = share_out(self.needed, self._outside, pairs.position, pairs.column, odds)
         probability[self._state.subset.chosen] = own
         return probability

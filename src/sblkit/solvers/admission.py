@@ -93,7 +93,7 @@ class Scout:
             self._share[candidates] = s * state.noise / state.noise_slopes()[0]
 
     def entrants(self, fisher: Array, eligible: Array) -> Array:
-        """Return the ``eligible`` candidates that have no better rival, given their Fisher matrix."""
+        """Return the ``eligible`` candidates without a better rival in their Fisher matrix."""
         positions = eligible.nonzero()[0]
         if len(positions) < 2:
             return positions

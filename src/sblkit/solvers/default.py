@@ -12,8 +12,6 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from sblkit.inference.condition import condition, condition_on
-from sblkit.solvers.patches import rearrange
-from sblkit.model.problem import Problem
 from sblkit.inference.conditional import Conditional
 from sblkit.inference.sketch import Sketch
 from sblkit.inference.subset import Subset
@@ -21,8 +19,10 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.mixture import ScaleMixture
 from sblkit.model.noise import NOISE_FLOOR
+from sblkit.model.problem import Problem
 from sblkit.solvers.driver import Step
 from sblkit.solvers.moves import LEAST_GAIN, paired
+from sblkit.solvers.patches import rearrange
 from sblkit.solvers.priced import descend, objective, price_after
 from sblkit.solvers.propagation import Average, propagate
 from sblkit.solvers.review import Review
@@ -126,9 +126,8 @@ def _weigh(best: Review, slab: Average, tail: Average | None) -> Step:
     sparse, bar = best.shrunk(), MIXTURE_PRICE - objective(best.step.state)
     average, probability = None, best.inclusion
     if slab.converged and slab.log_evidence > bar:
-        # One support overlooks faint groups, and a learned slab sees too many; their mean is fair.
-        average, bar, probability = slab, slab.log_evidence, probability / 2
-        probability[slab.state.subset.chosen] += slab.membership[1] / 2
+        average, bar = slab, slab.log_evidence
+        probability = best.blended(slab.state.subset.chosen, slab.membership[1])
     if tail is not None and tail.converged and tail.log_evidence > bar + MIXTURE_PRICE:
         average = tail
     if average is None:

@@ -22,10 +22,10 @@ from sblkit.model.mixture import ScaleMixture, Tilt
 
 T = TypeVar("T")
 
-# The share of the way that the variances move in an iteration: at first, and after repeated overshoots.
+# The share of the way that the variances move in an iteration: at first, and after overshoots.
 DAMPING, LEAST_DAMPING = 0.7, 0.05
 
-# A step that undoes this share of the last one is an overshoot, and cuts the damping by this factor.
+# A step that undoes this share of the last one is an overshoot, and cuts the damping by this much.
 OVERSHOOT, SLOWDOWN = 0.4, 0.7
 
 # A doubtful coefficient asks for an infinite or negative width. It gets at most this
@@ -93,7 +93,7 @@ class Average(NamedTuple):
         This is far cheaper than a second run, whose gain it understates.
         """
         given = self.state.subset.groups, self.state.problem.weight, *self.cavities
-        mixture = self.mixture.spread_out(1.0 / float(np.median(self.cavities[0])))
+        mixture = self.mixture.spread_out(1.0 / float(self.cavities[0].mean()))
         for _ in range(REFITS):
             tilt = mixture.tilt(*given)
             mixture = tilt.learned

@@ -12,6 +12,9 @@ from sblkit.solvers.driver import Step
 from sblkit.solvers.moves import worth
 from sblkit.solvers.priced import crowding, price_after
 
+# Of two columns that are copies, either leaves the other less than this share of its s.
+COPY = 0.01
+
 # Smaller corrections than this are not worth another factorisation.
 NEGLIGIBLE = 0.003
 
@@ -35,7 +38,8 @@ class Review:
             self._optimism = optimism(self._doubt.hidden_freedom, spare)
         if self._optimism > 1.0 + NEGLIGIBLE:
             self._doubt = Doubt(state, self._optimism)
-        self.inclusion = self._doubt.inclusion(exchanges(state))
+        self._pairs = exchanges(state)
+        self.inclusion = self._doubt.inclusion(self._pairs)
         self.step = step._replace(inclusion=self.inclusion)
         self._alone = groups.total(state.leave_out()[0]) / groups.sizes
 
@@ -66,6 +70,19 @@ class Review:
         order = np.argsort(self._alone, kind="stable")
         tangled = self._signs._replace(least_alone=self._alone[order]).tangled()
         return self.step.state.subset.chosen[order[tangled]]
+
+    def blended(self, groups: Array, probability: Array) -> Array:
+        """Return the mean of `inclusion` and a learned slab's ``probability`` for ``groups``.
+
+        One support overlooks faint groups, and a slab sees too many. But the slab judges each
+        column alone, so it has no say between copies of a column.
+        """
+        blend, pairs, state = self.inclusion / 2, self._pairs, self.step.state
+        blend[groups] += probability / 2
+        equal = state.scan_s()[pairs.column] < COPY * pairs.s
+        for copies in pairs.column[equal], state.subset.chosen[pairs.position[equal]]:
+            blend[copies] = self.inclusion[copies]
+        return blend
 
     def shrunk(self) -> Step:
         """Scale each coefficient by the probability that it is needed, and drop the improbable.

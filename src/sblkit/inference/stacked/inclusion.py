@@ -31,9 +31,10 @@ class StackDoubt:
         slab = slab_variance(stack.gamma.sum(1), stack.size, stack.noise, weight) / blur
         spare = stack.spare[:, None] if problems.learns_noise else None
         context = stack.size[:, None], len(problems.spectrum.gram), weight, spare
-        self._stack, self._slab = stack, slab
+        self._stack, self._slab, self._blur = stack, slab, np.broadcast_to(blur, slab.shape)
 
-        fit, penalty = fit_and_penalty(slab[:, None], *stack.leave_out())
+        s, q = stack.leave_out()
+        fit, penalty = fit_and_penalty(slab[:, None], s, q / self._blur[:, None])
         self._staying = weight * (fit - penalty)
         needed = np.where(stack.active, probability_needed(fit, penalty, *context), 1.0)
         new_fit, new_penalty = fit_and_penalty(slab[:, None], *stack.outer)
@@ -46,7 +47,7 @@ class StackDoubt:
     def inclusion(self) -> Array:
         """Return the probability that each column is non-zero, as (P, n)."""
         row, position, column, s, q = self._stack.exchanges
-        odds = self._stack.problems.weight * evidence_gain(self._slab[row], s, q)
+        odds = self._stack.problems.weight * evidence_gain(self._slab[row], s, q / self._blur[row])
         odds -= self._staying[row, position]
         slots, n = self.needed.shape[1], self._outside.shape[1]
         own, others = share_out(

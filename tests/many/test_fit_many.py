@@ -44,6 +44,16 @@ def test_other_forms_of_the_dictionary(form):
     assert_close(sbl.fit_many(form(A), Y[:, :3]).mean, sbl.fit_many(A, Y[:, :3]).mean, 1e-6)
 
 
+def test_copies_of_a_row_are_counted_as_by_fit():
+    Y = np.tile(separate_problems(A, 20, 3, 0.01)[1], (2, 1))
+    Y[:, 1::2] += 0.1 * np.random.default_rng(0).standard_normal((len(Y), 10))
+    twice = np.tile(A, (2, 1))
+    results = sbl.fit_many(twice, Y)
+    assert results[0].n_iter > 0 and results[1].n_iter == 0
+    for result, y in zip(results[::2], Y.T[::2], strict=True):
+        assert result.noise_variance == pytest.approx(sbl.fit(twice, y).noise_variance)
+
+
 def test_results_are_a_sequence_with_stacked_fields():
     results = sbl.fit_many(A, Y + 5, intercept=True)
     assert isinstance(results, sbl.Results)

@@ -13,6 +13,7 @@ from sblkit.api.direct import conclude, solve
 from sblkit.api.many.together import Together
 from sblkit.api.operands import SMALL, as_dictionary, is_sparse
 from sblkit.api.options import Options
+from sblkit.api.repeats import fingerprints
 from sblkit.api.result import Result
 from sblkit.api.route import route
 from sblkit.api.units import Design, design
@@ -37,12 +38,13 @@ class Fitter:
 
     def __init__(self, A: Any, shape: tuple[int, ...], options: Options) -> None:
         self.options = options
+        # A itself, kept if some columns must go through `fit`.
         self._operand: Any = None
         self._design: Design | None = None
         self._together: Together | None = None
         is_plain = options.correlation is None and not isinstance(options.noise_variance, str)
         is_direct = is_plain and options.solver != "matrix-free" and _is_held_dense(A)
-        operand = as_dictionary(A) if is_direct else A
+        operand: Any = as_dictionary(A) if is_direct else A
         if len(np.shape(operand)) != 2:
             raise ValueError(f"A must have 2 dimensions, but has shape {np.shape(operand)}")
         m, self.n_columns = map(int, np.shape(operand))
@@ -54,6 +56,8 @@ class Fitter:
             self._design = design(
                 operand, options.noise_variance, options.groups, options.intercept
             )
+            if options.noise_variance is None and _repeats(fingerprints(operand.matrix)):
+                self._operand = operand
             with self._threads():
                 self._together = Together.if_suited(self._design, options, shape[1])
         else:
@@ -72,8 +76,13 @@ class Fitter:
         with self._threads():
             found = {} if self._together is None else self._together.fit(Y)
             return [
-                Outcome(found[i], []) if i in found else self._alone(y) for i, y in enumerate(Y.T)
+                Outcome(found[i], []) if i in found and self._shares(y) else self._alone(y)
+                for i, y in enumerate(Y.T)
             ]
+
+    def _shares(self, y: Array) -> bool:
+        """Whether the design will do. It will not if rows of A repeat in y: `fit` merges those."""
+        return self._design is not None and (self._operand is None or not _repeats(y))
 
     def _alone(self, y: Array) -> Outcome:
         with held_warnings() as warnings:
@@ -84,12 +93,16 @@ class Fitter:
                 return Outcome(error, [])
 
     def _fit_column(self, y: Array) -> Result:
-        if self._design is None:
+        if self._design is None or not self._shares(y):
             # Each column starts from the same state of a generator, whichever worker it falls to.
             seed = deepcopy(self.options.random_state)
             return route(self._operand, y, replace(self.options, random_state=seed))
         problem, units = self._design.standardize(y)
         return conclude(solve(problem, units, self.options), units, self.options)
+
+
+def _repeats(values: Array) -> bool:
+    return len(np.unique(values)) < len(values)
 
 
 def _is_held_dense(A: Any) -> bool:

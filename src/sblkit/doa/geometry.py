@@ -90,9 +90,9 @@ class Geometry:
         aliased = self.dim > 1 and has_alias(positions, OPPOSITE - SLACK)
         if self.dim == 1 and (repeat := period(positions[:, 0], OPPOSITE + SLACK)):
             aliased = repeat.length < OPPOSITE - SLACK
-            if len(scales) == 1:
+            if len(scales) == 1 and repeat.exact:
                 half = min(repeat.length / 2, 1.0)
-                domain = Interval(-half, half, repeat.exact)
+                domain = Interval(-half, half, periodic=True)
         if aliased:
             advice = "Each angle may be an alias of the true one."
             if isinstance(domain, Interval) and domain.high < 1:

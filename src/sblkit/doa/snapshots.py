@@ -105,7 +105,7 @@ def locate(
 
 def _from_snapshots(Y: Array, geometry: Geometry, count: Any, noise_variance: Any) -> Directions:
     m = len(Y)
-    whitener, noise, given_noise = noise_from(noise_variance, m)
+    whitener, noise, given_noise = noise_from(noise_variance, m, "sensor")
     snapshots = Y.reshape(m, -1).astype(complex, copy=False)
     waves = replace(geometry.waves(np.ones(1)), whiten=lambda stack: whitener(stack[0])[None])
     remedy = "check that the positions and the wavelength are in the same units"

@@ -60,10 +60,12 @@ class Noise(NamedTuple):
     given: float | Array | None = None
 
 
-def noise_from(value: Any, m: int) -> Noise:
+def noise_from(value: Any, m: int, row: str) -> Noise:
     """Read ``noise_variance``. The whitener keeps a wave's energy near m, as `Scene` assumes."""
     if value is None:
         return Noise()
+    if np.ndim(value) == 1:
+        checks.variances("noise_variance", value, m, row)
     whitener, variance = checks.known_noise(value, m)
     if whitener.weights is None:
         return Noise(whitener, variance, variance)

@@ -88,7 +88,7 @@ def lines(
     y = checks.finite("y", y, (1, 2))
     m, is_real = len(y), y.dtype.kind != "c"
     times = _times(t, y)
-    whitener, noise, given_noise = noise_from(noise_variance, m)
+    whitener, noise, given_noise = noise_from(noise_variance, m, "sample")
     if is_real and np.iscomplexobj(noise_variance):
         raise ValueError("noise_variance is complex, but y is real")
     if is_real:

@@ -43,13 +43,14 @@ def _line(
     grid = np.linspace(-90, 90, max(360, 8 * m) + 1)
     A, few = steering(m, grid), problems[: max(1, trials * PEER_TRIALS // TRIALS)]
     theirs = timed(lambda: [grid_sbl(A, Y, k) for Y, *_ in few])[0]
+    usual = np.mean([right(grid[music(A, Y, k)], angles) for Y, angles, _ in problems])
     return Row(
         f"ula: {m} sensors, {k} {'coherent ' * coherent}sources, {T} snapshots, {snr} dB",
         ours / trials,
         "grid SBL in NumPy, told the count",
         theirs / len(few),
         f"right in {sum(right(r.angles, angles) for r, angles, _ in kept) / trials:.1%} "
-        f"(MUSIC {np.mean([right(grid[music(A, Y, k)], angles) for Y, angles, _ in problems]):.0%}); "
+        f"(MUSIC {usual:.0%}); "
         f"RMSE {error:.2g} degrees, {error / rms([v**0.5 for *_, v in kept]):.2f} bounds; "
         f"{covered:.1%} covered",
     )

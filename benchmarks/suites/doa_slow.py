@@ -41,7 +41,7 @@ def babble(rng: np.random.Generator, seconds: float) -> np.ndarray:
 def room(
     rng: np.random.Generator, positions: np.ndarray, k: int, decay: float, snr: float
 ) -> tuple:
-    """Return a recording of k talkers, 1 to 2 m away and 25 degrees apart or more, and their azimuths."""
+    """Record k talkers, 1 to 2 m away and 25 degrees apart or more. Return their azimuths too."""
     size = rng.uniform([5.5, 5.5, 2.6], [8, 7, 3.2])
     absorption, order = pra.inverse_sabine(decay, size) if decay else (1.0, 0)
     box = pra.ShoeBox(size, RATE, materials=pra.Material(absorption), max_order=min(order, 30))
@@ -107,7 +107,8 @@ def _recording(folder: Path) -> Row:
         ours,
         f"{fastest}, told the count",
         peers[fastest][0],
-        f"{found.angles.round(1)} +- {found.angle_errors.round(1)}; peer {peers[fastest][1].round(1)}",
+        f"{found.angles.round(1)} +- {found.angle_errors.round(1)}; "
+        + "; ".join(f"{name} {angles.round(1)}" for name, (_, angles) in peers.items()),
     )
 
 

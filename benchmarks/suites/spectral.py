@@ -81,8 +81,33 @@ def _tones(m: int, k: int, snr: float, real: bool, even: bool = False, trials: i
         f"lines: {m} {'even' if even else 'uneven'} {'real' if real else 'complex'} samples, "
         f"{k} lines, {snr} dB",
         ours / trials,
-        quality=f"right count in {len(errors) / trials:.1%}; {rms(errors) / rms(bounds):.2f} bounds; "
+        quality=f"right count in {len(errors) / trials:.1%}; "
+        f"{rms(errors) / rms(bounds):.2f} bounds; "
         f"{covered[0]:.1%} of frequencies and {covered[1]:.1%} of magnitudes covered",
+    )
+
+
+def _clumped(name: str, starts: np.ndarray, length: float, trials: int = 100) -> Row:
+    """Two real lines of under 3 cycles a day, at 15 dB, in 60 samples from short spells."""
+    rng, problems = np.random.default_rng([SEED, len(starts)]), []
+    for _ in range(trials):
+        t, f = (
+            rng.choice(starts, 60) + rng.uniform(0, length, 60),
+            rng.uniform([0.1, 1.6], [1.4, 3]),
+        )
+        y = np.exp(2j * np.pi * np.outer(t, f)) @ phases(rng, 2) + 10**-0.75 * circular(rng, 60)
+        problems.append((y.real, t, f))
+    ours, results = timed(lambda: [sbl.spectral.lines(y, t) for y, t, _ in problems])
+    pairs = zip(results, problems, strict=True)
+    covered = [
+        abs(found.frequencies - f) < 1.96 * found.frequency_errors
+        for found, (*_, f) in pairs
+        if len(found.frequencies) == 2
+    ]
+    return Row(
+        f"lines: 60 real samples {name}, 2 lines, 15 dB",
+        ours / trials,
+        quality=f"right count in {len(covered) / trials:.0%}; {np.mean(covered):.1%} covered",
     )
 
 
@@ -96,5 +121,7 @@ def run(data: Path | None) -> Iterator[Row]:
     yield _tones(100, 3, 0, real=False)
     yield _tones(100, 3, 10, real=True)
     yield _tones(64, 8, 80, real=True, even=True)
+    yield _clumped("over 100 nights", np.arange(100), 0.2)
+    yield _clumped("in two 10-day runs a year apart", np.array([0, 365]), 10)
     yield _tones(2000, 30, 0, real=True, trials=10)
     yield _tones(100_000, 5, -20, real=True, trials=1)

@@ -116,6 +116,13 @@ def test_few_rows_of_noise_give_no_confident_mistakes(classes, bootstrap):
     assert np.mean(losses) < 0.15
 
 
+def test_a_narrow_kernel_that_knows_something_is_kept():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((800, 20))
+    y = (X @ rng.standard_normal((20, 4)) + rng.gumbel(size=(800, 4))).argmax(1)
+    assert RVC(gamma=0.15).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.45
+
+
 def test_many_rows_are_fitted_without_the_whole_kernel():
     widths = []
 

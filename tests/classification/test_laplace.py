@@ -100,6 +100,15 @@ def test_a_class_far_behind_keeps_a_chance_if_its_logit_is_in_doubt():
     np.testing.assert_allclose(softmax(posterior.moderated(np.zeros((1, 0)))[0]), exact, atol=0.01)
 
 
+@pytest.mark.parametrize(("mean", "std"), [(-2, 1), (-12, 1), (-12, 3), (-60, 10), (-60, 40)])
+def test_small_probabilities_have_the_right_order(mean, std):
+    none, z = np.zeros(0, int), np.linspace(-15, 15, 30_001)
+    posterior = LogitPosterior(none, none, np.zeros(0), np.zeros(0), np.r_[mean], np.eye(1) * std)
+    exact = softmax(-z * z / 2) @ expit(mean + std * z)
+    ours = expit(posterior.moderated(np.zeros((1, 0)))).item()
+    assert np.log(ours) == pytest.approx(np.log(exact), rel=0.15)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_the_flat_prior_reaches_tippings_fixed_point(seed):
     X, counts = labelled(150, 20, 2, seed)

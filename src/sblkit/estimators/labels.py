@@ -25,19 +25,19 @@ class LabelledRows(NamedTuple):
     ----------
     X : array of shape (m, n_features)
         Every training row.
-    index : ndarray of shape (d,)
+    first : ndarray of shape (d,)
         One copy of each distinct row whose weight is not zero.
     counts : ndarray of shape (d, n_classes)
         How many independent labels of each class the row is worth.
     """
 
     X: Any
-    index: Array
+    first: Array
     counts: Array
 
     def weights(self) -> Array:
         """Return the weight of each row of X. One copy of a row carries the weight of all."""
-        return np.bincount(self.index, self.counts.sum(1), self.X.shape[0])
+        return np.bincount(self.first, self.counts.sum(1), self.X.shape[0])
 
 
 class LaplaceClassifier(ClassifierMixin, ABC):

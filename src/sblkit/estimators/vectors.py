@@ -8,7 +8,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from sblkit.estimators.kernels import Kernel
 from sblkit.estimators.labels import LabelledRows
@@ -37,10 +36,10 @@ ROUND_TOLERANCE = 100
 MOST_VECTORS = 2000
 
 # Among so many centres, each vector finds about this many nats in labels that are pure noise.
-CHANCE_GAIN = 0.5
+CHANCE_GAIN = 0.6
 
-# A model whose log odds against the empty one are below minus this gives way to it.
-CLEAR_LOSS = 3.0
+# A column with this share of its variance in its own row can only recall that row's label.
+LONE = 0.998
 
 # Kernels are compared at this share of the sparse prior's price. Neighbouring rows are much the
 # same choice, so the full price would favour wide kernels; with none, the narrowest would win.
@@ -62,14 +61,14 @@ class Vectors(NamedTuple):
 
 def find_vectors(data: LabelledRows, kernel: Kernel, settings: Settings) -> Vectors:
     """Run rounds until one gains too little, or has had every row to choose from."""
-    m, X, pairs = len(data.index), data.X[data.index], contests(data.counts, settings)
+    m, X, pairs = len(data.first), data.X[data.first], contests(data.counts, settings)
     batch = max(BATCH_ENTRIES // m, min(USUAL_BATCH, MOST_ENTRIES // m), SMALLEST_BATCH)
     turns = np.arange(m) if batch >= m else np.random.default_rng(0).permutation(m)
     share = data.counts.sum(1) / data.counts.sum()
     offered, starts, cost = turns[:batch], [(NOTHING, NOTHING)] * len(pairs), math.inf
     n_iter = 0
     while True:
-        columns = kernel(X, kernel.centres(data.X, data.index[offered]))
+        columns = kernel(X, kernel.centres(data.X, data.first[offered]))
         features = DenseFeatures.standardizing(columns, share, settings.intercept)
         outcomes = [
             climb_with_teams(begin(features, pair, settings, *start), settings)
@@ -77,45 +76,44 @@ def find_vectors(data: LabelledRows, kernel: Kernel, settings: Settings) -> Vect
         ]
         fits = [outcome.step.fit for outcome in outcomes]
         n_iter += max(len(outcome.history) - 1 for outcome in outcomes)
-        recalled = sum(_recalled(fit, offered) for fit in fits)
         gain = sum(fit.likelihood.empty_cost() - fit.cost for fit in fits)
-        if _log_odds(gain - recalled, sum(len(fit.state.gamma) for fit in fits)) < -CLEAR_LOSS:
-            model = _empty(features, data.counts, settings)._replace(n_iter=n_iter)
-            return _vectors(model, data.index[offered], features, m)
+        chance = sum(_chance_gain(fit, offered) for fit in fits)
+        # The first round may have offered no centre near a rare class.
+        if gain <= chance and (batch >= m or cost < math.inf):
+            break
         previous, cost = cost, sum(fit.cost for fit in fits)
         least = ROUND_TOLERANCE * sum(settings.nats(fit.likelihood) for fit in fits)
         if batch >= m or previous - cost <= least or any(each.complaint for each in outcomes):
             break
         kept = np.unique(np.concatenate([fit.point.chosen for fit in fits]))
         if len(kept) >= MOST_VECTORS:
-            complaint = f"it reached the limit of {MOST_VECTORS} vectors; lower gamma"
-            outcomes[0] = outcomes[0]._replace(complaint=complaint)
+            full = f"it reached the limit of {MOST_VECTORS} vectors; lower gamma"
+            outcomes[0] = outcomes[0]._replace(complaint=full)
             break
         starts = [(kept.searchsorted(fit.point.chosen), fit.state.gamma) for fit in fits]
         turns = np.roll(turns, -batch)
         offered = _next_offer(offered[kept], fits, turns[:batch])
         # The next batch is made before these names are bound again, so let go of this one.
         del columns, features, outcomes, fits
-    model = combine(outcomes, data.counts, settings)
-    posterior, likelihood = model.posterior, model.likelihood
-    odds = _log_odds(model.log_evidence + likelihood.empty_cost() - recalled, len(posterior.mean))
-    model = model._replace(posterior=posterior.hedged(expit(odds), likelihood.base_rates()))
-    return _vectors(model._replace(n_iter=n_iter), data.index[offered], features, m)
+    if gain > chance:
+        # Only the gain beyond chance will hold up.
+        model = combine(outcomes, data.counts, settings, belief=1.0 - chance / gain)
+    else:
+        complaint = next((each.complaint for each in outcomes if each.complaint), None)
+        model = _empty(features, data.counts, settings)._replace(complaint=complaint)
+    return _vectors(model._replace(n_iter=n_iter), data.first[offered], features, m)
 
 
-def _recalled(fit: Laplace, offered: Array) -> float:
-    """Return the nats that vectors gain by recalling their own labels, of no use in new rows."""
+def _chance_gain(fit: Laplace, offered: Array) -> float:
+    """Return the part of the log evidence that the vectors would gain on any labels."""
     likelihood, rows = fit.likelihood, offered[fit.point.chosen]
     own, totals = likelihood.counts[rows], likelihood.totals[rows]
-    # The cosine between each column, which has unit variance, and a spike on its own row.
-    spike = np.abs(fit.point.columns[rows].diagonal()) * np.sqrt(totals / likelihood.sizes.sum())
-    return float((spike * (own * likelihood.surprise).sum(1) / totals).sum())
-
-
-def _log_odds(gain: float, k: int) -> float:
-    """Return the log odds that k vectors beat none in new rows, given their ``gain`` in nats."""
-    # What they gain by chance varies as the root of their number.
-    return (gain - CHANCE_GAIN * k) / math.sqrt(k) if k else math.inf
+    share = totals / likelihood.sizes.sum()
+    # The columns have unit variance.
+    lone = share * fit.point.columns[rows].diagonal() ** 2 > LONE * (1.0 - share)
+    # Recalling one row is all that can be done for a class of one member.
+    lone &= (own < likelihood.sizes).all(1)
+    return float(np.maximum(lone * (own * likelihood.surprise).sum(1) / totals, CHANCE_GAIN).sum())
 
 
 def _empty(features: Features, counts: Array, settings: Settings) -> Classification:

@@ -118,7 +118,7 @@ class LogitPosterior(NamedTuple):
             if logits.shape[1] > 1:
                 logits[part] -= logits[part].max(1, keepdims=True)
                 variance = _variance_against_rivals(logits[part], variance, covariance)
-            logits[part] /= np.sqrt(1.0 + PROBIT_SLOPE**2 * variance)
+            logits[part] = _moderate(logits[part], variance)
         return logits
 
     def _parts(self, rows: int) -> list[slice]:
@@ -141,6 +141,15 @@ class LogitPosterior(NamedTuple):
         spread = dense.matmul(dense.take_columns(design, self.column[own]), self.root[:, own].T)
         spread += self.root[:, len(self.mean) + logit]
         return spread
+
+
+def _moderate(mean: Array, variance: Array) -> Array:
+    """Return the logit of the average of the logistic function over a Gaussian."""
+    size = np.abs(mean)
+    # MacKay's formula overstates tiny probabilities, which Chernoff's bound then limits.
+    tilt = size / np.maximum(variance, size + dense.EPSILON)
+    bound = tilt * (size - tilt * variance / 2)
+    return np.copysign(np.maximum(size / np.sqrt(1.0 + PROBIT_SLOPE**2 * variance), bound), mean)
 
 
 def _damp_turn(shift: Array, radial: Array) -> None:

@@ -39,11 +39,10 @@ class Settings(NamedTuple):
 class Classification(NamedTuple):
     """A fitted model. The columns of its posterior are those of the features that were searched.
 
-    ``likelihood`` is that of all classes. ``complaint`` says why the fit ended early, if it did.
+    ``complaint`` says why the fit ended early, if it did.
     """
 
     posterior: LogitPosterior
-    likelihood: Likelihood
     log_evidence: float
     n_iter: int
     complaint: str | None
@@ -76,9 +75,12 @@ def climb(fit: Laplace, settings: Settings) -> Outcome[LaplaceStep]:
 
 
 def combine(
-    outcomes: Sequence[Outcome[LaplaceStep]], counts: Array, settings: Settings
+    outcomes: Sequence[Outcome[LaplaceStep]], counts: Array, settings: Settings, belief: float = 1.0
 ) -> Classification:
-    """Return one model, given the outcome of each of the `contests`."""
+    """Return one model, given the outcome of each of the `contests`.
+
+    Its weight is ``belief``, and the model without columns has the rest.
+    """
     fits = [outcome.step.fit for outcome in outcomes]
     column = np.concatenate([fit.state.subset.indices() for fit in fits])
     owner = np.repeat(np.arange(len(fits)), [len(fit.state.mean) for fit in fits])
@@ -94,8 +96,7 @@ def combine(
     if fit.gap > EXACT_MODE:
         fit = fit.moved_to(fit.state, EXACT_MODE)
     return Classification(
-        LogitPosterior.of(fit, column, owner),
-        fit.likelihood,
+        LogitPosterior.of(fit, column, owner).hedged(belief, fit.likelihood.base_rates()),
         -fit.cost,
         max(len(outcome.history) - 1 for outcome in outcomes),
         next((outcome.complaint for outcome in outcomes if outcome.complaint), None),

@@ -25,6 +25,10 @@ PLAUSIBLE = 0.1
 # The patches are searched after this many steps of pruning, which clear most stand-ins away.
 ROUGH_STEPS = 6
 
+# Each round of that search takes the noise to be at least this share of a coefficient's power.
+# In less noise, the errors that other patches still hold would be mistaken for signal.
+QUIETEST = (1e-5, 1e-5, 1e-6, 1e-8)
+
 # If squared column norms span more than this factor, it matters in which units the prior holds.
 UNEVEN = 4.0
 
@@ -66,21 +70,26 @@ def _select(
 ) -> Iterator[ProbedStep]:
     """Prune. Where single columns have rivals, also choose among those patch by patch."""
     problem, space, priced = prober.problem, prober.space, prior != "flat"
-    if priced and not prober.pooled and problem.host.groups.largest == 1:
+    patchy = priced and not prober.pooled and problem.host.groups.largest == 1
+    for quietest in QUIETEST if patchy else ():
         for step in islice(prune(prober, gamma, noise, tol, priced), ROUGH_STEPS):
             yield step._replace(converged=False, inclusion=inclusion)
             if step.converged:
                 break
         estimate, noise = step.estimate, step.estimate.noise
-        active = np.flatnonzero(space.get(step.gamma))
+        active, mean = np.flatnonzero(space.get(step.gamma)), space.get(estimate.mean).T
         # A column that others can stand in for is the one that the data determine least well.
         tangle = space.get(estimate.doubt * problem.energy)[active]
         suspects = active[np.argsort(-tangle, kind="stable")]
-        mean, examined = rearrange(problem.host, space.get(estimate.mean).T, noise, suspects)
-        gamma = problem.groups.total(space.put(dense.row_energy(mean)))
+        level = max(noise, quietest * dense.energy(mean) / max(len(active), 1))
+        mean, examined = rearrange(problem.host, mean, level, suspects)
+        power = dense.row_energy(mean)
+        gamma = problem.groups.total(space.put(power))
         if inclusion is not None:
             examined = problem.groups.total(space.put(examined))
             inclusion = space.xp.where(space.xp.isnan(examined), inclusion, examined)
+        if level == noise and len(np.setdiff1d(power.nonzero(), active)) == 0:
+            break
     for step in prune(prober, gamma, noise, tol, priced):
         # Both earlier stages weigh similar columns against each other, which one support cannot.
         yield step._replace(inclusion=inclusion)

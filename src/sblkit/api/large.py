@@ -7,7 +7,7 @@ import numpy as np
 
 from sblkit.api.direct import fit_direct
 from sblkit.api.matrix_free import fit_matrix_free
-from sblkit.api.operands import SMALL_OPERATOR, as_dictionary
+from sblkit.api.operands import LARGEST_EXACT, SMALL_OPERATOR, as_dictionary
 from sblkit.api.operators import checked_operator, is_operator, to_host
 from sblkit.api.options import Iteration, Options
 from sblkit.api.result import Result
@@ -40,10 +40,11 @@ def fit_large(A: Any, y: Any, options: Options) -> Result:
         return fit_direct(as_dictionary(A, y), to_host(y), options)
     m, n = (operator := checked_operator(A, y)).shape
     small = m * n <= SMALL_OPERATOR or (options.prior == "flat" and min(m, n) <= FLAT_SIDE)
-    if options.solver == "auto" and small and not on_device:
+    if options.solver == "auto" and small and m * n <= LARGEST_EXACT and not on_device:
         return fit_direct(as_dictionary(operator), y, options)
     dictionary = OperatorDictionary(operator, exact=min(m, n) <= FEW_PRODUCTS)
-    return fit_matrix_free(dictionary, to_host(y), options)
+    fit = _fit_matrix if dictionary.exact and not on_device else fit_matrix_free
+    return fit(dictionary, to_host(y), options)
 
 
 def _fit_matrix(dictionary: Dictionary, y: Any, options: Options) -> Result:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from sblkit.api import checks
-from sblkit.api.operators import checked_operator, is_operator, to_host, wrap
+from sblkit.api.operators import FEWEST_VECTORS, checked_operator, is_operator, to_host, wrap
 from sblkit.inference.covariance import Covariance
 from sblkit.inference.probed_covariance import ProbedCovariance
 from sblkit.linalg import dense
 from sblkit.linalg.arrays import Space, random_signs
 from sblkit.linalg.dense import Array
+from sblkit.linalg.memory import SPLIT, require_memory
 from sblkit.linalg.operator import Operator
 from sblkit.model.dictionary import DenseDictionary, Dictionary
 from sblkit.model.operator import OperatorDictionary
@@ -23,6 +24,9 @@ SMALL = 2**18
 # A product with an operator costs more than one with a sparse matrix, so more of them are formed.
 SMALL_OPERATOR = 2**20
 
+# Exact column norms take a minute or so for a fast transform of this many entries.
+LARGEST_EXACT = 2**32
+
 # A covariance that is itself estimated is read with this many products, to 6% in a std.
 VARIANCE_PROBES = 128
 
@@ -32,15 +36,24 @@ def is_sparse(A: Any) -> bool:
     return hasattr(A, "tocsc") and hasattr(A, "__array_priority__")
 
 
-def as_dictionary(A: Any, y: Any = None) -> Dictionary:
-    """Return ``A`` as a dictionary with finite entries. An operator works where ``y`` lives."""
+def as_dictionary(A: Any, y: Any = None, exact: bool = True) -> Dictionary:
+    """Return ``A`` as a dictionary with finite entries. An operator works where ``y`` lives.
+
+    Without ``exact``, the column norms of a large operator are only good enough for scaling.
+    """
     if isinstance(A, Dictionary):
         return A
     A = to_host(A)
     if isinstance(A, Operator) or is_operator(A):
         operator = A if isinstance(A, Operator) else checked_operator(A, y)
-        dictionary = OperatorDictionary(operator, exact=True)
-        if operator.shape[0] * operator.shape[1] > SMALL_OPERATOR:
+        (m, n), dictionary = operator.shape, OperatorDictionary(operator, exact)
+        if exact and m * n > LARGEST_EXACT:
+            raise ValueError(
+                f"an exact solver would take {min(m, n):,} products just to find the column norms "
+                f"of this {m} x {n} operator, and the limit is m n = 2^32. Use solver='auto' or "
+                "'matrix-free', without correlation or noise_variance='per-row'."
+            )
+        if m * n > SMALL_OPERATOR:
             return dictionary
         A = dictionary.matrix()
     elif is_sparse(A):
@@ -69,6 +82,7 @@ def sparse_numbers(name: str, value: Any) -> Any:
 
     if value.ndim != 2 or not min(value.shape):
         raise ValueError(f"{name} must have rows and columns, but has shape {value.shape}")
+    require_memory(8.0 * FEWEST_VECTORS * sum(value.shape), f"work with {name}", SPLIT)
     dtype = complex if value.dtype.kind == "c" else float
     matrix = csc_array(value, dtype=dtype)
     if not matrix.has_canonical_format:

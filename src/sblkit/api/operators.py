@@ -10,7 +10,7 @@ from sblkit.api.extras import require
 from sblkit.linalg import dense
 from sblkit.linalg.arrays import Space, Tensor, is_foreign
 from sblkit.linalg.dense import Array
-from sblkit.linalg.memory import require_memory
+from sblkit.linalg.memory import SPLIT, require_memory
 from sblkit.linalg.operator import Operator, Product, matrix_operator
 
 # The two sides of the dot test may differ by this share of their typical size. Single precision
@@ -91,11 +91,7 @@ def wrap(name: str, A: Any, space: Space) -> Operator:
     if is_foreign(A):
         floating = A.dtype in (xp.float32, xp.float64, xp.complex64, xp.complex128)
         return matrix_operator(A if floating else xp.astype(A, xp.float64), space)
-    require_memory(
-        8.0 * FEWEST_VECTORS * (m + n),
-        f"work with a {m} x {n} operator",
-        "Split the problem into parts that can be solved alone.",
-    )
+    require_memory(8.0 * FEWEST_VECTORS * (m + n), f"work with {name}", SPLIT)
     # NumPy, CuPy and PyTorch each have their own type objects, but agree on the names.
     declared = getattr(A, "dtype", None)
     kind = str(np.dtype(declared) if isinstance(declared, type) else declared).split(".")[-1]

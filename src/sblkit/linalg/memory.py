@@ -4,6 +4,7 @@
 MODEST = 2**28
 
 MATRIX_FREE = "Pass solver='matrix-free', which needs only products with A."
+SPLIT = "Split the problem into parts that can be solved alone."
 IN_PIECES = "Pass A as a sparse matrix, a LinearOperator or, if it is tall, a Dask array."
 
 

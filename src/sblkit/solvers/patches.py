@@ -26,6 +26,15 @@ BEAM = 384
 # A subset must gain this many nats to replace the one in use.
 LEAST_GAIN = 0.01
 
+# This many of the best subsets are averaged.
+AVERAGED = 64
+
+# A patch is doubtful if its best subset is this far from that average, in relative squared error.
+TOLERATED = 1e-3
+
+# Columns less probable than this are left out of the average.
+UNLIKELY = 0.01
+
 # The noise is taken to be at least this share of the slab, or rounding would decide the search.
 QUIETEST = 1e-8
 
@@ -34,10 +43,21 @@ MOST_PRODUCTS = 20_000
 
 
 class Patched(NamedTuple):
-    """The new coefficients (n, r), and the inclusion (n,) of the columns examined; else NaN."""
+    """What `rearrange` found.
+
+    Attributes
+    ----------
+    mean : ndarray of shape (n, r)
+        The coefficients of the most probable subset of each patch.
+    inclusion : ndarray of shape (n,)
+        NaN for columns that were not examined.
+    hedge : ndarray of shape (n,)
+        Variances that spread each doubtful patch over its likely subsets; NaN elsewhere.
+    """
 
     mean: Array
     inclusion: Array
+    hedge: Array
 
 
 def rearrange(problem: Problem, mean: Array, noise: float, suspects: Array) -> Patched:
@@ -47,7 +67,7 @@ def rearrange(problem: Problem, mean: Array, noise: float, suspects: Array) -> P
     """
     dictionary, mean = problem.dictionary, mean.copy()
     n, power = len(mean), dense.row_energy(mean)
-    k, inclusion = np.count_nonzero(power), np.full(n, np.nan)
+    k, inclusion, hedge = np.count_nonzero(power), np.full(n, np.nan), np.full(n, np.nan)
     price, typical = math.log((n - k + 0.5) / (k + 0.5)), power.sum() / max(k, 1)
     residual = problem.data - as_operator(dictionary).times(mean)
     done, products = power == 0, 0
@@ -64,14 +84,17 @@ def rearrange(problem: Problem, mean: Array, noise: float, suspects: Array) -> P
         # In these units the prior is the identity, so each pivot is at least 1.
         precision = dense.gram(columns) * (slab / level) + np.eye(len(index))
         scores = dense.correlate(columns, residual) * (math.sqrt(slab) / level)
-        chosen, inclusion[index] = _best_subset(precision, scores, members, problem.weight, price)
-        mean[index] = 0.0
-        solution = np.linalg.solve(precision[np.ix_(chosen, chosen)], scores[chosen])
-        mean[index[chosen]] = solution * math.sqrt(slab)
+        holds, probability = _likely_subsets(precision, scores, members, problem.weight, price)
+        systems = precision * (holds[:, :, None] & holds[:, None] | np.eye(len(index), dtype=bool))
+        solutions = np.linalg.solve(systems, scores * holds[:, :, None]) * math.sqrt(slab)
+        mean[index], inclusion[index] = solutions[0], np.minimum(probability @ holds, 1.0)
+        average = np.einsum("b,bcr->cr", probability, solutions)
+        if dense.energy(average - mean[index]) > TOLERATED * dense.energy(average):
+            hedge[index] = dense.row_energy(average) * (inclusion[index] > UNLIKELY)
         residual -= dense.matmul(columns, mean[index])
         power[index] = dense.row_energy(mean[index])
         done[index] |= power[index] == 0
-    return Patched(mean, inclusion)
+    return Patched(mean, inclusion, hedge)
 
 
 def _patch(problem: Problem, seed: int, active: Array) -> tuple[Array, int]:
@@ -92,10 +115,10 @@ def _patch(problem: Problem, seed: int, active: Array) -> tuple[Array, int]:
     return np.append(members, rivals)[:COLUMNS], len(members)
 
 
-def _best_subset(
+def _likely_subsets(
     precision: Array, scores: Array, members: int, weight: float, price: float
 ) -> tuple[Array, Array]:
-    """Return the most probable subset, and each column's inclusion over all that were seen.
+    """Return the most probable subsets as rows of flags, best first, and their probabilities.
 
     Each subset in the beam keeps its rows of the Cholesky factor, and the pivots and scores that
     they leave to the other columns. The first ``members`` columns are the subset in use.
@@ -111,7 +134,7 @@ def _best_subset(
         if size <= members:
             rank[(grown == 2**size - 1) & (rank < np.inf)] = -np.inf
         # A subset is reached in as many ways as it has columns.
-        most = min(BEAM * size, np.count_nonzero(rank < np.inf))
+        most = min(BEAM * size, int(np.count_nonzero(rank < np.inf)))
         best = np.argpartition(rank, most - 1)[:most]
         best = best[np.unique(grown[best], return_index=True)[1]]
         best = best[np.argsort(rank[best], kind="stable")[:BEAM]]
@@ -126,6 +149,7 @@ def _best_subset(
         pivots = np.maximum(pivots[parent] - dense.abs2(row), 1.0)
         rows = np.concatenate([rows, row[:, None]], axis=1)
     subset, value = np.concatenate(subsets), np.concatenate(values)
-    holds, odds = (subset[:, None] & bits) > 0, np.exp(value - value.max())
-    winner = (value + LEAST_GAIN * (subset == 2**members - 1)).argmax()
-    return np.flatnonzero(holds[winner]), np.minimum(odds @ holds / odds.sum(), 1.0)
+    value += LEAST_GAIN * (subset == 2**members - 1)
+    best = np.argsort(-value, kind="stable")[:AVERAGED]
+    odds = np.exp(value[best] - value[best[0]])
+    return (subset[best, None] & bits) > 0, odds / odds.sum()

@@ -29,7 +29,8 @@ SWING = 2.0
 class NoiseLearner:
     """MacKay's rule, with a longer step where that rule is known to crawl."""
 
-    def __init__(self, problem: ProductProblem) -> None:
+    def __init__(self, problem: ProductProblem, quietest: float = QUIETEST) -> None:
+        self._quietest = quietest
         self._problem, self._pace, self._heading = problem, 1.0, 0.0
         self._turning_point: float | None = None
         self._hasty = True
@@ -38,7 +39,7 @@ class NoiseLearner:
         """Return the noise variance to use after ``estimate``."""
         problem, host = self._problem, self._problem.host
         doubt = problem.typical(estimate.doubt * problem.energy)
-        least = max(QUIETEST * doubt, problem.least_noise)
+        least = max(self._quietest * doubt, problem.least_noise)
         if host.noise is not None:
             return max(host.noise, least)
         step = math.log(max(estimate.misfit / estimate.spare, least) / estimate.noise)

@@ -49,9 +49,9 @@ STANDARD_ERRORS = 4.0
 
 
 def propagate(
-    prober: Prober, scales: list[Tensor], tol: float, must_be_sparse: bool
-) -> Generator[ProbedStep, None, ProbedStep]:
-    """Iterate until settled, and then return the last step if a sparse answer is called for.
+    prober: Prober, scales: list[Tensor], tol: float
+) -> Generator[ProbedStep, None, tuple[ProbedStep, bool]]:
+    """Iterate until settled. Return the last step, and whether a sparse answer is nearly as good.
 
     One mixture is learned for each of ``scales``, and each step follows the more probable.
     """
@@ -83,17 +83,14 @@ def propagate(
         surprise = estimate.noise * problem.host.n_rows / estimate.spare
         step = ProbedStep(gamma, estimate, cost, settled, belief.inclusion, True, surprise)
         if settled:
-            end = step, must_be_sparse or _is_sparse(problem, estimate, belief, risk)
-            if fallback is None and (plainer := mixture.plainer(power, estimate.doubt, belief)):
-                mixtures, belief, fallback = [plainer[0]], plainer[1], end
-                step = step._replace(converged=False)
-            else:
+            end = step, _is_sparse(problem, estimate, belief, risk)
+            if fallback is not None:
                 # The readings alone cannot foresee where a plainer mixture will lead.
-                worse = fallback is not None and surprise > tolerance * fallback[0].surprise
-                step, sparse = fallback if fallback is not None and worse else end
-                if sparse:
-                    return step
-        yield step
+                return fallback if surprise > tolerance * fallback[0].surprise else end
+            if not (plainer := mixture.plainer(power, estimate.doubt, belief)):
+                return end
+            mixtures, belief, fallback = [plainer[0]], plainer[1], end
+        yield step._replace(converged=False)
         sites.move(estimate, belief)
 
 

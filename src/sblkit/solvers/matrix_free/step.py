@@ -20,8 +20,8 @@ class ProbedStep(NamedTuple):
     inclusion : array with one entry per group, or None
         What propagation found, if it ran.
     averaged : bool
-        Whether the mean is an average over supports. The estimate is then that of the sites,
-        and ``gamma`` is the prior centred on zero that has the same mean.
+        Whether the mean is an average over supports, so that not every active group is in the
+        support. ``gamma`` is then the prior centred on zero that has that mean.
     surprise : float
         The variance with which propagation would predict a row that was left out; 0 if unknown.
     """

@@ -33,8 +33,7 @@ class Found(NamedTuple):
         """Return the covariance of the points, with the doubt between twins."""
         covariance = self.covariance.copy()
         for rival in self.rivals:
-            shifts, chances = rival.likely()
-            covariance[:, rival.index, :, rival.index] += shifts.T * chances @ shifts
+            covariance[:, rival.wave, :, rival.wave] += rival.spread()
         return covariance
 
 

@@ -174,7 +174,7 @@ class Search:
         gaining = [hop for hop in hops if hop.odds[0] > 0]
         for batch in [gaining] * (len(gaining) > 1) + [[hop] for hop in hops[:MOST_HOPS]]:
             points = scene.points.copy()
-            points[[hop.index for hop in batch]] += [hop.shifts[0] for hop in batch]
+            points[[hop.wave for hop in batch]] += [hop.shifts[0] for hop in batch]
             yield refine(
                 scene.moved(points, scene.gamma), *ROUGH, self._break_even(scene, len(scene))
             )

@@ -25,13 +25,13 @@ CLIMBS = 3
 
 # The least likely twins, up to this probability in all, are left out of a standard error. They lie
 # so far away that they would swell it, and 95% intervals cover without them.
-NEGLECTED = 0.02
+NEGLECTED, Z95 = 0.04, 1.96
 
 
 class Rivals(NamedTuple):
-    """Where else wave ``index`` may be: ``shifts`` (j, dim), and the log ``odds`` (j,) of each."""
+    """Where else a ``wave`` may be: ``shifts`` (j, dim), and the log ``odds`` (j,) of each."""
 
-    index: int
+    wave: int
     shifts: Array
     odds: Array
 
@@ -41,6 +41,13 @@ class Rivals(NamedTuple):
         chances = np.exp(self.odds - np.logaddexp.reduce(self.odds, initial=0.0))[order]
         kept = chances.cumsum() > NEGLECTED
         return self.shifts[order][kept], chances[kept]
+
+    def spread(self) -> Array:
+        """Return a covariance (dim, dim) whose 95% intervals reach every likely twin."""
+        shifts, chances = self.likely()
+        moments = shifts.T * chances @ shifts
+        reach = (shifts**2).sum(1).max(initial=0.0) / Z95**2
+        return moments * reach / moments.trace() if reach > moments.trace() else moments
 
 
 def rivals(scene: Scene, grid: Grid) -> list[Rivals]:

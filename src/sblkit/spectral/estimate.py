@@ -192,7 +192,7 @@ def _curve(
     for rival in found.rivals:
         shifts, chances = rival.likely()
         turns = np.exp(-1j * np.angle(waves.phasors(shifts)[0].sum(0)))
-        twins.append(Twins(int(np.argmax(order == rival.index)), shifts[:, 0], turns, chances))
+        twins.append(Twins(int(np.argmax(order == rival.wave)), shifts[:, 0], turns, chances))
     return Curve(
         centre=centre,
         frequencies=scene.points[order, 0],

@@ -90,15 +90,17 @@ class SBLClassifier(LaplaceClassifier, BaseEstimator):
         """
         checks.choice("prior", self.prior, PRIORS)
         settings = self._settings()
-        X, index, counts = self._labelled_rows(X, y, sample_weight)
-        features = _standardized(X[index], counts, settings.intercept)
+        X, first, counts = self._labelled_rows(X, y, sample_weight)
+        features = _standardized(X[first], counts, settings.intercept)
         pairs = contests(counts, settings)
         search = LinearSearch(features, len(pairs), self.prior == "auto")
         if self.prior == "flat":
             outcomes = [climb(begin(features, pair, settings), settings) for pair in pairs]
+            belief = 1.0
         else:
             outcomes = search.run(pairs, settings)
-        columns = self._conclude(combine(outcomes, counts, settings))
+            belief = search.belief(outcomes)
+        columns = self._conclude(combine(outcomes, counts, settings, belief))
 
         n = X.shape[1]
         self.support_ = columns[columns < n]

@@ -132,7 +132,7 @@ class Logistic(Likelihood):
     def __init__(self, features: Features, counts: Array, intercept: bool) -> None:
         super().__init__(features.groups, counts, intercept)
         self.features = features
-        self._no, self._yes = np.ascontiguousarray(counts.T)
+        self._no, self._yes = counts[:, 0].copy(), counts[:, 1].copy()
 
     def columns(self, index: Array) -> Array:
         return self.features.columns(index)

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.special import expit
 
 from sblkit.inference.condition import condition
 from sblkit.inference.labels.laplace import Laplace
@@ -98,6 +99,13 @@ class LinearSearch:
         least = min(LEAST_GAIN, math.log(n)) * math.sqrt(len(pairs))
         ceiling = min(sum(map(self._objective, plain)) - PRICE, empty - least)
         return backed if sum(map(self._objective, backed)) < ceiling else plain
+
+    def belief(self, outcomes: list[Outcome[LaplaceStep]]) -> float:
+        """Return the probability of the outcomes of `run`, against the model without features."""
+        if not any(len(outcome.step.fit.state.gamma) for outcome in outcomes):
+            return 1.0
+        empty = sum(outcome.step.fit.likelihood.empty_cost() for outcome in outcomes)
+        return float(expit(empty - sum(map(self._objective, outcomes))))
 
     def _with_background(
         self, plain: Outcome[LaplaceStep], settings: Settings

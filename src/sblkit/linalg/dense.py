@@ -51,9 +51,12 @@ def abs2(a: Array) -> Array:
 
 def column_energy(a: Array) -> Array:
     """Return the squared norm of each column, without a temporary the size of ``a``."""
-    if a.dtype.kind == "c":
-        return column_energy(a.real) + column_energy(a.imag)
-    return np.einsum("ij,ij->j", a, a)
+    if a.dtype.kind != "c":
+        return np.einsum("ij,ij->j", a, a)
+    if a.flags.f_contiguous:
+        return column_energy(a.T.view(a.real.dtype).T)
+    parts = column_energy(np.ascontiguousarray(a).view(a.real.dtype))
+    return parts[::2] + parts[1::2]
 
 
 def row_energy(a: Array) -> Array:
@@ -93,7 +96,8 @@ def correlate(a: Array, b: Array) -> Array:
     """Return ``a^H b``, conjugating a copy of the smaller operand only."""
     if a.dtype.kind != "c" or a.size <= b.size:
         return matmul(a.conj().T, b)
-    return matmul(a.T, b.conj()).conj()
+    product = matmul(a.T, b.conj())
+    return np.conjugate(product, out=product)
 
 
 def _mirror(lower: Array) -> Array:

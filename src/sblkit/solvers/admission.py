@@ -15,7 +15,7 @@ RIVALRY = 0.6**2
 SHORTEST, LONGEST = 16, 256
 
 # An exact scan of s is made at every step while it takes fewer multiplications than this.
-CHEAP_SCAN = 2e6
+CHEAP_SCAN = 5e5
 
 # An estimated s may be this much too large, so the shortlist reaches that far below the bar.
 SCREEN_MARGIN = 0.95

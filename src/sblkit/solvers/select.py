@@ -38,7 +38,7 @@ class Solver(NamedTuple):
 SOLVERS = {
     ("newton", "auto"): Solver(partial(sparse_search, average=True), 1e-3, 1000, True),
     ("newton", "sparse"): Solver(sparse_search, 1e-3, 1000, True),
-    ("newton", "flat"): Solver(newton, 1e-4, 1000, True),
+    ("newton", "flat"): Solver(newton, 5e-4, 1000, True),
     ("em", "flat"): Solver(partial(iterate, em_rule), 3e-2, 20_000, False),
     ("mackay", "flat"): Solver(partial(iterate, mackay_rule), 1e-3, 20_000, False),
     ("convex", "flat"): Solver(partial(iterate, convex_rule), 1e-3, 20_000, False),

@@ -14,28 +14,19 @@ import numpy as np
 from sblkit.inference.condition import condition, condition_on
 from sblkit.inference.conditional import Conditional
 from sblkit.inference.sketch import Sketch
-from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.model.mixture import ScaleMixture
-from sblkit.model.noise import NOISE_FLOOR
 from sblkit.model.problem import Problem
+from sblkit.solvers.averaging.choice import Averager
+from sblkit.solvers.averaging.run import Average
 from sblkit.solvers.driver import Step
 from sblkit.solvers.moves import LEAST_GAIN, paired
 from sblkit.solvers.patches import rearrange
 from sblkit.solvers.priced import descend, objective, price_after
-from sblkit.solvers.propagation import Average, propagate
 from sblkit.solvers.review import Review
-
-# Propagation holds all columns and factors them at each iteration; these bound its memory and time.
-MOST_ENTRIES, MOST_MULTIPLICATIONS = 2**26, 2e10
 
 # Up to this many multiplications, propagation untangles a support as quickly as patches do.
 CHEAP = 1e8
-
-# Propagation starts with at most this share of the data's power as noise, and keeps the noise
-# above the second share of what the first support left unexplained.
-START_NOISE, DEEPEST_FALL = 0.1, 1e-6
 
 # The parameters of a mixture cost this many nats, and those of its heavy tail as many again.
 MIXTURE_PRICE = 2.5
@@ -52,31 +43,22 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
     yield Step(state)
     best = yield from _search(state, tol)
     m, n = state.problem.dictionary.shape
-    multiplications = m * n * min(m, n)
     patchable = best.tangled and state.problem.groups.largest == 1
-    if patchable and (multiplications > CHEAP or not best.doubted):
+    if patchable and (m * n * min(m, n) > CHEAP or not best.doubted):
         found = best.step.state
         mean = rearrange(found.problem, _full_mean(found), found.noise, best.suspects()).mean
         best = yield from _better(best, found.problem, dense.row_energy(mean), found.noise, tol)
-    affordable = m * n <= MOST_ENTRIES and multiplications <= MOST_MULTIPLICATIONS
-    if not (affordable and (best.doubted or (best.tangled and not patchable))):
-        yield best.shrunk() if average else best.step
-        return
-
-    problem = state.problem.compress()
-    everything = Subset(problem, np.flatnonzero(problem.groups.total(problem.dictionary.energy)))
-    slab = yield from _propagate(everything, best.step.state, heavy_tailed=False)
-    likely = slab.state.full_gamma()
-    likely[everything.chosen] *= slab.membership[1] > 0.5
-    best = yield from _better(best, problem, likely, slab.noise, tol)
-    if not (average and best.doubted):
-        yield best.shrunk() if average else best.step
-        return
-
-    tail = None
-    if best.crowded and (not slab.converged or slab.gain_from_tails() > PROMISING):
-        tail = yield from _propagate(everything, best.step.state, heavy_tailed=True)
-    yield _weigh(best, slab, tail)
+    if best.doubted or (best.tangled and not patchable):
+        averager = Averager(best.step.state, best.distinct)
+        if averager.affordable:
+            slab = yield from averager.run(best.step.state, heavy_tailed=False)
+            problem, likely = averager.subset.problem, np.zeros(len(best.inclusion))
+            likely[averager.subset.chosen] = slab.gamma * (slab.probability > 0.5)
+            best = yield from _better(best, problem, likely, slab.noise, tol)
+            if average and best.doubted:
+                yield (yield from _weigh(best, slab, averager))
+                return
+    yield best.shrunk() if average else best.step
 
 
 def _search(state: Conditional, tol: float) -> Generator[Step, None, Review]:
@@ -101,38 +83,20 @@ def _better(
     return other if objective(other.step.state) < objective(best.step.state) - LEAST_GAIN else best
 
 
-def _propagate(
-    everything: Subset, found: Conditional, heavy_tailed: bool
-) -> Generator[Step, None, Average]:
-    """Run propagation from a prior with the power of the data, or of what was ``found`` if more."""
-    n, rows = everything.columns.shape[1], found.problem.n_rows
-    unexplained = max(found.misfit / found.noise_slopes()[0], NOISE_FLOOR)
-    variance = max(rows, float(found.column_gamma.sum())) / n
-    if heavy_tailed:
-        largest = float(found.gamma.max(initial=0.0))
-        mixture = ScaleMixture.heavy_tailed(variance, unexplained * rows / n, largest)
-    else:
-        mixture = ScaleMixture.spike_and_slab(variance, rows / n)
-    noise, floor = min(START_NOISE, unexplained), max(DEEPEST_FALL * unexplained, NOISE_FLOOR)
-    problem = everything.problem
-    if problem.outside and rows > len(problem.data):
-        # What no column can reach shows the noise alone.
-        noise = min(noise, problem.outside / (rows - len(problem.data)))
-    return (yield from propagate(everything, mixture, noise, floor, Step(found)))
-
-
-def _weigh(best: Review, slab: Average, tail: Average | None) -> Step:
+def _weigh(best: Review, slab: Average, averager: Averager) -> Generator[Step, None, Step]:
     """Return the ``best`` support or one of the averages, whichever the evidence calls for."""
     sparse, bar = best.shrunk(), MIXTURE_PRICE - objective(best.step.state)
     average, probability = None, best.inclusion
     if slab.converged and slab.log_evidence > bar:
         average, bar = slab, slab.log_evidence
-        probability = best.blended(slab.state.subset.chosen, slab.membership[1])
-    if tail is not None and tail.converged and tail.log_evidence > bar + MIXTURE_PRICE:
-        average = tail
+        probability = best.blended(averager.subset.chosen, slab.probability)
+    if best.crowded and slab.tail_gain > PROMISING:
+        tail = yield from averager.run(best.step.state, heavy_tailed=True)
+        if tail.converged and tail.log_evidence > bar + MIXTURE_PRICE:
+            average = tail
     if average is None:
         return sparse
-    state = condition(average.state.subset, average.state.gamma, average.noise)
+    state = condition(averager.subset, average.gamma, average.noise)
     loss = dense.energy(_full_mean(state) - _full_mean(sparse.state))
     if average is slab and loss < TOLERATED_LOSS * slab.spread:
         state = sparse.state

@@ -65,6 +65,11 @@ class Review:
         """Whether quite another support, or an average over many, may be better."""
         return self.crowded or self.loaded
 
+    @property
+    def distinct(self) -> bool:
+        """Whether no column resembles an active one."""
+        return not (self.tangled or len(self._pairs.s))
+
     def suspects(self) -> Array:
         """Return the active groups that are tangled with others, worst first."""
         order = np.argsort(self._alone, kind="stable")

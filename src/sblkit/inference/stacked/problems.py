@@ -1,16 +1,18 @@
 """What a stack of problems is given, and what is sought for each."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import svd
+from scipy.linalg import eigh, svd
 
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 
 
-class Spectrum(NamedTuple):
+@dataclass(frozen=True)
+class Spectrum:
     """A dictionary ``A = basis @ rotated``, in the r = min(m, n) directions that it reaches.
 
     Attributes
@@ -20,24 +22,31 @@ class Spectrum(NamedTuple):
         Its rows are orthogonal.
     power : ndarray of shape (r,)
         Their squared norms.
-    gram : ndarray of shape (n, n)
-    coherence : float
-        The largest correlation of two columns.
     """
 
     basis: Array
     rotated: Array
     power: Array
-    gram: Array
-    coherence: float
 
     @classmethod
     def of(cls, matrix: Array) -> "Spectrum":
         """Decompose a ``matrix`` whose columns have norm 1 or 0."""
-        basis, values, _ = svd(matrix, full_matrices=False)
-        rotated = dense.correlate(basis, matrix)
-        gram = np.ascontiguousarray(dense.gram(rotated))
-        return cls(basis, rotated, values**2, gram, float(np.abs(np.triu(gram, 1)).max()))
+        if len(matrix) <= matrix.shape[1]:
+            basis = eigh(dense.gram(matrix.T).conj(), driver="evd")[1][:, ::-1]
+        else:
+            basis = svd(matrix, full_matrices=False)[0]
+        rotated = dense.correlate(basis := np.asfortranarray(basis), matrix)
+        return cls(basis, rotated, dense.row_energy(rotated))
+
+    @cached_property
+    def gram(self) -> Array:
+        """``A^H A``, of shape (n, n)."""
+        return np.ascontiguousarray(dense.gram(self.rotated))
+
+    @cached_property
+    def coherence(self) -> float:
+        """The largest correlation of two columns."""
+        return float(np.abs(np.triu(self.gram, 1)).max())
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,7 @@ class Problems:
     @property
     def is_wide(self) -> bool:
         """Whether there are more columns than measurements."""
-        return len(self.spectrum.gram) > self.n_rows
+        return self.spectrum.rotated.shape[1] > self.n_rows
 
     def correlate(self, vectors: Array) -> Array:
         """Return ``A^H v`` for each row v, as (P, n)."""

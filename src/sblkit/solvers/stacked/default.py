@@ -12,10 +12,11 @@ from sblkit.inference.stacked.problems import Problems, Supports
 from sblkit.inference.stacked.stack import Stack
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+from sblkit.solvers.averaging.run import DROWNED, QUIET_START, START_NOISE, Found
+from sblkit.solvers.averaging.shared_site import MOST_COHERENCE, Averages, propagate, suits
 from sblkit.solvers.default import MIXTURE_PRICE, TOLERATED_LOSS
 from sblkit.solvers.moves import LEAST_GAIN
 from sblkit.solvers.stacked.local import MOST_SLOTS, forward_path, settle
-from sblkit.solvers.stacked.propagation import Averages, propagate, suits_propagation
 from sblkit.solvers.stacked.review import review
 
 # The second start takes the columns above this probability: dropping one is easier than finding it.
@@ -23,14 +24,8 @@ LIKELY = 0.2
 
 # Where a slab counts more non-zeros than this share of the rows of a wide problem, and no support
 # is clear, one site variance finds the signal less often than one for each column does.
-# Any problem is too hard if it counts more than there are slots.
+# Any problem is too hard if it counts more than there are slots, unless it has drowned.
 HARD_LOAD = 0.3
-
-# Unless the slab leaves this share of the data to the noise: then there is no support to be found.
-DROWNED = 0.15
-
-# Many equal coefficients can pass for noise, so a drowned slab starts again from this share of it.
-QUIET_START = 1e-3
 
 
 class Answers(NamedTuple):
@@ -61,7 +56,7 @@ def search(problems: Problems, tol: float, average: bool) -> Answers:
     least = settle(problems, supports, tol)
     best = review(problems, supports)
     rows, slab = np.flatnonzero(best.crowded | best.loaded | best.tangled | np.isinf(least)), None
-    if not suits_propagation(problems):
+    if problems.spectrum.coherence > MOST_COHERENCE or not suits(problems):
         least[rows] = np.inf
     elif len(rows):
         slab = _slab(problems[rows], supports.take(rows))
@@ -93,12 +88,23 @@ def search(problems: Problems, tol: float, average: bool) -> Answers:
     return answers
 
 
+def _propagate(
+    problems: Problems, supports: Supports, heavy_tailed: bool, noise: float = START_NOISE
+) -> Averages:
+    """Learn a spike and slab or a heavy-tailed mixture, from a noise of at most ``noise``."""
+    stack, shape = Stack(problems, supports), problems.spectrum.rotated.shape
+    known = problems.floor * (not problems.learns_noise)
+    facts = zip(stack.gamma, stack.misfit / stack.spare, known, problems.outside, strict=True)
+    found = (Found(g, left, s2, problems.n_rows, out, shape) for g, left, s2, out in facts)
+    return propagate(problems, [each.start(heavy_tailed, noise) for each in found])
+
+
 def _slab(problems: Problems, supports: Supports) -> Averages:
     """Learn a spike and slab, from a second start too if the first finds little but noise."""
-    slab = propagate(Stack(problems, supports), heavy_tailed=False)
+    slab = _propagate(problems, supports, heavy_tailed=False)
     rows = np.flatnonzero(slab.noise > DROWNED)
     if len(rows) and problems.learns_noise and problems.is_wide:
-        again = propagate(Stack(problems[rows], supports.take(rows)), False, QUIET_START)
+        again = _propagate(problems[rows], supports.take(rows), False, QUIET_START)
         slab.improve(rows, again, slab.log_evidence[rows])
     return slab
 
@@ -116,7 +122,7 @@ def _try_tail(
     """Overwrite the ``averages`` of crowded problems that a heavy tail beats, and mark those."""
     rows, is_heavy = np.flatnonzero(crowded), np.zeros_like(crowded)
     if len(rows):
-        tail = propagate(Stack(problems[rows], supports.take(rows)), heavy_tailed=True)
+        tail = _propagate(problems[rows], supports.take(rows), heavy_tailed=True)
         bar = np.maximum(bar, averages.log_evidence)[rows] + MIXTURE_PRICE
         is_heavy[averages.improve(rows, tail, bar)] = True
     return is_heavy

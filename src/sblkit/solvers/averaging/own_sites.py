@@ -1,14 +1,13 @@
-"""Average over all supports at once, by expectation propagation (Minka, 2001).
+"""Propagation with a variance for each column, and two factorisations in each iteration.
 
-The prior is a `ScaleMixture`, whose parameters are learned on the way. Each coefficient is judged
-by its "cavity", which is what the data and the other coefficients' priors say of it. Two Gaussian
-models stand in for the mixture: ``gamma`` reproduces its posterior means, and the larger ``width``
-its posterior variances. The usual form uses one model with shifted means. It has the same fixed
-points, but overshoots wildly on coherent dictionaries; here every mean is a ridge regression.
+Two Gaussian models stand in for the mixture: ``gamma`` reproduces its posterior means, and the
+larger ``width`` its posterior variances. The usual form uses one model with shifted means. It has
+the same fixed points, but overshoots wildly on coherent dictionaries; here every mean is a ridge
+regression.
 """
 
 from collections.abc import Generator
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.mixture import ScaleMixture, Tilt
+from sblkit.solvers.averaging.run import MOST_ITERATIONS, NOISE_STEP, Average, Start
 
 T = TypeVar("T")
 
@@ -35,9 +35,6 @@ WIDEST = 6.0
 # A coefficient keeps this share of its cavity's variance, from which it can widen again in time.
 NARROWEST = 1e-4
 
-# The noise variance changes by at most this factor in an iteration.
-NOISE_STEP = 5.0
-
 # The run ends when three values of the log evidence in a row agree to this many nats, plus a
 # little for each measurement.
 SETTLED, SETTLED_PER_MEASUREMENT = 0.2, 2e-3
@@ -46,72 +43,16 @@ SETTLED, SETTLED_PER_MEASUREMENT = 0.2, 2e-3
 # can creep for a long time before it does, so the evidence must then be this many times steadier.
 PLATEAU, PLATEAU_CARE = 0.4, 16.0
 
-MOST_ITERATIONS = 100
-
 # With the cavities held, a mixture gains most of what it can in this many updates.
 REFITS = 6
 
 
-class Average(NamedTuple):
-    """The outcome, for the groups of the subset.
-
-    Attributes
-    ----------
-    state : Conditional
-        The Gaussian posterior that has the averaged mean.
-    membership : ndarray of shape (c, g)
-        The probability that each group comes from each part of the mixture.
-    log_evidence : float
-        Of the mixture, on the scale of ``-weight * cost``.
-    surprise : float
-        The variance of a measurement given all the others.
-    spread : float
-        The total posterior variance of the coefficients.
-    converged : bool
-    mixture : ScaleMixture
-        The prior that was learned.
-    cavities : (s, q), each of shape (k,)
-    """
-
-    state: Conditional
-    membership: Array
-    log_evidence: float
-    surprise: float
-    spread: float
-    converged: bool
-    mixture: ScaleMixture
-    cavities: tuple[Array, Array]
-
-    @property
-    def noise(self) -> float:
-        """The noise variance: the known one, even if the iterations have not come down to it."""
-        return self.state.problem.noise or self.state.noise
-
-    def gain_from_tails(self) -> float:
-        """Return the nats that heavy tails gain on a spike and slab, with the cavities held.
-
-        This is far cheaper than a second run, whose gain it understates.
-        """
-        given = self.state.subset.groups, self.state.problem.weight, *self.cavities
-        mixture = self.mixture.spread_out(1.0 / float(self.cavities[0].mean()))
-        for _ in range(REFITS):
-            tilt = mixture.tilt(*given)
-            mixture = tilt.learned
-        return tilt.log_evidence - self.mixture.tilt(*given).log_evidence
-
-
-def propagate(
-    subset: Subset, mixture: ScaleMixture, noise: float, floor: float, beat: T
-) -> Generator[T, None, Average]:
-    """Iterate from ``mixture`` and ``noise``, yielding ``beat`` at each iteration.
-
-    The noise variance stays above ``floor``; a known one is approached from above.
-    """
+def propagate(subset: Subset, start: Start, beat: T) -> Generator[T, None, Average]:
+    """Iterate from ``start``, yielding ``beat`` each time. A known noise is neared from above."""
+    mixture, noise, floor = start
     problem, groups = subset.problem, subset.groups
     tolerance = SETTLED + SETTLED_PER_MEASUREMENT * problem.weight * problem.n_rows
     is_spike = not mixture.variances[0]
-    floor = max(floor, problem.noise or 0.0)
-    noise = max(noise, floor)
     gamma = width = np.full(groups.count, mixture.variance)
     damping, last_change, evidence = DAMPING, np.zeros(groups.count), []
     for _ in range(MOST_ITERATIONS):
@@ -142,15 +83,24 @@ def propagate(
             noise * min(max(factor, 1.0 / NOISE_STEP), NOISE_STEP) ** (damping / DAMPING), floor
         )
     return Average(
-        state,
-        tilt.membership,
+        gamma,
+        1.0 - tilt.membership[0],
+        problem.noise or noise,
         min(evidence[-3:]),
         _surprise(state, wide, dense.inner(s, tilt.variance)),
         float(tilt.variance.sum()),
         settled,
-        mixture,
-        (s, q),
+        _tail_gain(subset, mixture, s, q, tilt) if is_spike and settled else np.inf,
     )
+
+
+def _tail_gain(subset: Subset, slab: ScaleMixture, s: Array, q: Array, tilt: Tilt) -> float:
+    """Return the nats that heavy tails gain on a spike and slab, with the cavities held."""
+    mixture = slab.spread_out(1.0 / float(s.mean()))
+    for _ in range(REFITS):
+        heavy = mixture.tilt(subset.groups, subset.problem.weight, s, q)
+        mixture = heavy.learned
+    return heavy.log_evidence - tilt.log_evidence
 
 
 def _tilt(

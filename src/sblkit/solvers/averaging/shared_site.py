@@ -1,22 +1,20 @@
-"""Average over all supports for each problem of a stack, by expectation propagation.
+"""Propagation with one site variance for all columns, for each problem of a stack.
 
-Unlike in `sblkit.solvers.propagation`, the columns of a problem share one site variance, which is
-vector approximate message passing. In the basis of the spectrum an iteration is then two products
-and no factorisation. The price is that it suits only some dictionaries: see `suits_propagation`.
+This is vector approximate message passing (Rangan, Schniter and Fletcher, 2019). In the basis of
+the spectrum an iteration is two products and no factorisation. The price is that it `suits` only
+some dictionaries.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sblkit.inference.stacked.problems import Problems
-from sblkit.inference.stacked.stack import Stack
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.model.mixture import CREDIT, VARIANCE_STEP, ScaleMixture
-from sblkit.model.noise import NOISE_FLOOR
-from sblkit.solvers.default import DEEPEST_FALL, START_NOISE
-from sblkit.solvers.propagation import MOST_ITERATIONS, NOISE_STEP
+from sblkit.model.mixture import CREDIT, VARIANCE_STEP
+from sblkit.solvers.averaging.run import MOST_ITERATIONS, NOISE_STEP, Average, Start
 
 # Sites take whole steps at first. Steps shorten by this factor, to this least length, so that an
 # oscillation dies down.
@@ -57,6 +55,10 @@ class Averages(NamedTuple):
     spread: Array
     converged: Array
 
+    def single(self, row: int) -> Average:
+        """Return the outcome for one problem."""
+        return Average(*(field[row] for field in self[1:]))
+
     def improve(self, rows: Array, other: "Averages", bar: Array) -> Array:
         """Overwrite the ``rows`` where the ``other`` evidence is above ``bar``, and return them."""
         won = other.converged & (other.log_evidence > bar)
@@ -65,35 +67,30 @@ class Averages(NamedTuple):
         return rows[won]
 
 
-def suits_propagation(problems: Problems) -> bool:
-    """Whether the columns are distinct, and the data see all columns and directions about alike."""
-    _, rotated, power, _, coherence = problems.spectrum
-    shares = dense.abs2(rotated) / (power + TYPICAL_NOISE)[:, None]
-    removed = np.maximum(shares.sum(0), dense.EPSILON)
+def suits(problems: Problems) -> bool:
+    """Whether the data see all columns and directions about alike. Columns must be distinct too."""
+    rotated, power = problems.spectrum.rotated, problems.spectrum.power
+    removed = dense.column_energy(rotated * ((power + TYPICAL_NOISE) ** -0.5)[:, None])
+    removed = np.maximum(removed, dense.EPSILON)
     return bool(
-        coherence <= MOST_COHERENCE
-        and np.log(removed / (1.0 - removed)).std() <= MOST_COLUMN_SPREAD
+        np.log(removed / (1.0 - removed)).std() <= MOST_COLUMN_SPREAD
         and np.log(power[: round(problems.n_rows)] + TYPICAL_NOISE).std() <= MOST_POWER_SPREAD
     )
 
 
-def propagate(stack: Stack, heavy_tailed: bool, start: float = START_NOISE) -> Averages:
-    """Learn a spike and slab, or a heavy-tailed mixture, from a noise of at most ``start``."""
-    problems, unexplained = stack.problems, np.maximum(stack.misfit / stack.spare, NOISE_FLOOR)
-    count, n = len(problems), len(problems.spectrum.gram)
-    weights, variances = _first_mixtures(stack, unexplained, heavy_tailed)
-    floor = np.maximum(DEEPEST_FALL * unexplained, problems.floor)
+def propagate(everyone: Problems, starts: Sequence[Start]) -> Averages:
+    """Iterate from ``starts``, which are all spikes and slabs or all heavy-tailed."""
+    problems, count, n = everyone, len(everyone), everyone.spectrum.rotated.shape[1]
+    mixtures, noises, floors = zip(*starts, strict=True)
+    weights = np.array([mixture.weights for mixture in mixtures])
+    variances = np.array([mixture.variances for mixture in mixtures])
+    width, noise, floor = (weights * variances).sum(1), np.array(noises), np.array(floors)
     centre = np.zeros((count, n), problems.data.dtype)
-    width, noise = (weights * variances).sum(1), np.minimum(start, unexplained)
-    if (beyond := problems.n_rows - len(problems.spectrum.power)) > 0:
-        # What no column can reach shows the noise alone.
-        noise = np.minimum(noise, problems.outside / beyond)
-    noise = np.maximum(noise, floor)
     found = Averages._make(
         [centre.copy(), *np.zeros((2, count, n)), *np.ones((4, count)), np.zeros(count, bool)]
     )
     rows, evidence = np.arange(count), np.full((count, 3), np.nan)
-    tolerance = TAIL_SETTLED if heavy_tailed else SLAB_SETTLED
+    tolerance = TAIL_SETTLED if variances[0, 0] else SLAB_SETTLED
     for iteration in range(MOST_ITERATIONS):
         s, scores, cost, spare, misfit = _cavities(problems, centre, width, noise)
         q, left = dense.abs2(scores), 1.0 / (1.0 + variances * s[:, None])
@@ -133,19 +130,7 @@ def propagate(stack: Stack, heavy_tailed: bool, start: float = START_NOISE) -> A
             centre, width, weights, variances, noise, floor = (
                 values[~done] for values in (centre, width, weights, variances, noise, floor)
             )
-    return found._replace(noise=stack.problems.allowed_noise(found.noise))
-
-
-def _first_mixtures(stack: Stack, unexplained: Array, heavy_tailed: bool) -> tuple[Array, Array]:
-    """Return (P, c) weights and variances with the power of the supports, or the data's if more."""
-    n_rows, n = stack.problems.n_rows, len(stack.problems.spectrum.gram)
-    variance = np.maximum(n_rows, stack.gamma.sum(1)) / n
-    if heavy_tailed:
-        faint, largest = unexplained * n_rows / n, stack.gamma.max(1)
-        starts = list(map(ScaleMixture.heavy_tailed, variance, faint, largest))
-    else:
-        starts = [ScaleMixture.spike_and_slab(each, n_rows / n) for each in variance]
-    return np.array([one.weights for one in starts]), np.array([one.variances for one in starts])
+    return found._replace(noise=everyone.allowed_noise(found.noise))
 
 
 def _cavities(problems: Problems, centre: Array, width: Array, noise: Array) -> tuple[Array, ...]:

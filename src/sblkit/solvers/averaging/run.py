@@ -1,0 +1,103 @@
+"""What a run of propagation starts from and ends with, whichever sites it uses."""
+
+from typing import NamedTuple
+
+from sblkit.linalg.dense import Array
+from sblkit.model.mixture import ScaleMixture
+from sblkit.model.noise import NOISE_FLOOR
+
+# A run starts with at most this share of the data's power as noise.
+START_NOISE = 0.1
+
+# It keeps the noise above this share of what the first support left unexplained.
+DEEPEST_FALL = 1e-6
+
+# The noise variance changes by at most this factor in an iteration.
+NOISE_STEP = 5.0
+
+MOST_ITERATIONS = 100
+
+# A slab that leaves this share of the data to the noise has found no support.
+DROWNED = 0.15
+
+# Many equal coefficients can pass for noise, so a drowned slab starts again from this share of it.
+QUIET_START = 1e-3
+
+
+class Start(NamedTuple):
+    """The first prior and noise variance, and the least that the noise variance may become."""
+
+    mixture: ScaleMixture
+    noise: float
+    floor: float
+
+
+class Found(NamedTuple):
+    """What a search for one support has shown of a problem.
+
+    Attributes
+    ----------
+    gamma : ndarray of shape (k,)
+        The variances of the active columns.
+    unexplained : float
+        The variance of what they leave.
+    known_noise : float
+        0 if the noise is learned.
+    n_rows, outside : float
+        As in `Problem`.
+    shape : (m, n)
+        Of the dictionary.
+    """
+
+    gamma: Array
+    unexplained: float
+    known_noise: float
+    n_rows: float
+    outside: float
+    shape: tuple[int, int]
+
+    def start(self, heavy_tailed: bool, noise: float = START_NOISE) -> Start:
+        """Return a start with the power of the data, or that of the support if it is more."""
+        (m, n), rows, unexplained = self.shape, self.n_rows, max(self.unexplained, NOISE_FLOOR)
+        variance = max(rows, float(self.gamma.sum())) / n
+        if heavy_tailed:
+            largest = float(self.gamma.max(initial=0.0))
+            mixture = ScaleMixture.heavy_tailed(variance, unexplained * rows / n, largest)
+        else:
+            mixture = ScaleMixture.spike_and_slab(variance, rows / n)
+        if self.outside and rows > m:
+            # What no column can reach shows the noise alone.
+            noise = min(noise, self.outside / (rows - m))
+        floor = max(DEEPEST_FALL * unexplained, NOISE_FLOOR, self.known_noise)
+        return Start(mixture, max(min(noise, unexplained), floor), floor)
+
+
+class Average(NamedTuple):
+    """The outcome of a run.
+
+    Attributes
+    ----------
+    gamma : ndarray of shape (g,)
+        The variances of the Gaussian prior that has the averaged mean.
+    probability : ndarray of shape (g,)
+        That of not coming from the first part of the mixture.
+    noise : float
+    log_evidence : float
+        Of the mixture, on the scale of ``-weight * cost``.
+    surprise : float
+        The variance of a measurement given all the others.
+    spread : float
+        The total posterior variance of the coefficients.
+    converged : bool
+    tail_gain : float
+        A cheap and low estimate of the nats that heavy tails would gain; infinite if none was made.
+    """
+
+    gamma: Array
+    probability: Array
+    noise: float
+    log_evidence: float
+    surprise: float
+    spread: float
+    converged: bool
+    tail_gain: float = float("inf")

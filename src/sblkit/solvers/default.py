@@ -14,11 +14,12 @@ import numpy as np
 from sblkit.inference.condition import condition, condition_on
 from sblkit.inference.conditional import Conditional
 from sblkit.inference.sketch import Sketch
+from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.problem import Problem
-from sblkit.solvers.averaging.choice import Averager
-from sblkit.solvers.averaging.run import Average
+from sblkit.solvers.averaging.choice import Averager, averagers
+from sblkit.solvers.averaging.run import DROWNED, Average
 from sblkit.solvers.driver import Step
 from sblkit.solvers.moves import LEAST_GAIN, paired
 from sblkit.solvers.patches import rearrange
@@ -27,6 +28,12 @@ from sblkit.solvers.review import Review
 
 # Up to this many multiplications, propagation untangles a support as quickly as patches do.
 CHEAP = 1e8
+
+# A slab that counts more non-zeros than this share of the rows may have missed a sharper answer.
+BLURRED = 0.42
+
+# A second start has at most this many columns for each row.
+MOST_LOAD = 0.9
 
 # The parameters of a mixture cost this many nats, and those of its heavy tail as many again.
 MIXTURE_PRICE = 2.5
@@ -48,17 +55,28 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
         found = best.step.state
         mean = rearrange(found.problem, _full_mean(found), found.noise, best.suspects()).mean
         best = yield from _better(best, found.problem, dense.row_energy(mean), found.noise, tol)
-    if best.doubted or (best.tangled and not patchable):
-        averager = Averager(best.step.state, best.distinct)
-        if averager.affordable:
-            slab = yield from averager.run(best.step.state, heavy_tailed=False)
-            problem, likely = averager.subset.problem, np.zeros(len(best.inclusion))
-            likely[averager.subset.chosen] = slab.gamma * (slab.probability > 0.5)
-            best = yield from _better(best, problem, likely, slab.noise, tol)
-            if average and best.doubted:
-                yield (yield from _weigh(best, slab, averager))
-                return
-    yield best.shrunk() if average else best.step
+    answer = None
+    in_doubt = best.doubted or (best.tangled and not patchable)
+    for averager in averagers(best.step.state, best.distinct) if in_doubt else ():
+        slab = yield from averager.run(best.step.state, heavy_tailed=False)
+        subset, answer, chosen = averager.subset, None, None
+        best = yield from _better(best, subset.problem, _likely(subset, slab), slab.noise, tol)
+        if average and best.doubted:
+            answer, chosen = yield from _weigh(best, slab, averager)
+        blurred = slab.probability.sum() > BLURRED * subset.problem.n_rows and slab.noise < DROWNED
+        if (slab.converged and not blurred) or not (chosen is None or chosen is slab):
+            break
+    yield answer or (best.shrunk() if average else best.step)
+
+
+def _likely(subset: Subset, slab: Average) -> Array:
+    """Return a gamma for the groups that are probably non-zero, but fewer than could be resolved."""
+    order = np.argsort(-slab.probability, kind="stable")
+    room = np.cumsum(subset.groups.sizes[order]) <= MOST_LOAD * subset.problem.n_rows
+    kept = order[room & (slab.probability[order] > 0.5)]
+    gamma = np.zeros(subset.problem.groups.count)
+    gamma[subset.chosen[kept]] = slab.gamma[kept]
+    return gamma
 
 
 def _search(state: Conditional, tol: float) -> Generator[Step, None, Review]:
@@ -83,8 +101,10 @@ def _better(
     return other if objective(other.step.state) < objective(best.step.state) - LEAST_GAIN else best
 
 
-def _weigh(best: Review, slab: Average, averager: Averager) -> Generator[Step, None, Step]:
-    """Return the ``best`` support or one of the averages, whichever the evidence calls for."""
+def _weigh(
+    best: Review, slab: Average, averager: Averager
+) -> Generator[Step, None, tuple[Step, Average | None]]:
+    """Return the answer that the evidence calls for, and the average that it favours, if any."""
     sparse, bar = best.shrunk(), MIXTURE_PRICE - objective(best.step.state)
     average, probability = None, best.inclusion
     if slab.converged and slab.log_evidence > bar:
@@ -95,7 +115,7 @@ def _weigh(best: Review, slab: Average, averager: Averager) -> Generator[Step, N
         if tail.converged and tail.log_evidence > bar + MIXTURE_PRICE:
             average = tail
     if average is None:
-        return sparse
+        return sparse, None
     state = condition(averager.subset, average.gamma, average.noise)
     loss = dense.energy(_full_mean(state) - _full_mean(sparse.state))
     if average is slab and loss < TOLERATED_LOSS * slab.spread:
@@ -103,7 +123,7 @@ def _weigh(best: Review, slab: Average, averager: Averager) -> Generator[Step, N
     surprise = state.noise * state.problem.n_rows / state.noise_slopes()[0]
     inflation = max(1.0, average.surprise / surprise)
     converged = sparse.converged or state is not sparse.state
-    return Step(state, converged, sparse.state.subset.chosen, probability, inflation)
+    return Step(state, converged, sparse.state.subset.chosen, probability, inflation), average
 
 
 def _full_mean(state: Conditional) -> Array:

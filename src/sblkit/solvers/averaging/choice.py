@@ -1,6 +1,7 @@
 """Run propagation on one problem, with the cheapest sites that suit its dictionary."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,35 +17,40 @@ from sblkit.solvers.driver import Step
 # Propagation holds all columns, in a few copies; this bounds its memory.
 MOST_ENTRIES = 2**26
 
-# These bound its time, in units of m n min(m, n): own sites pay that at each iteration, and a
-# shared site once. Below the first, an iteration costs little more than its overhead either way.
-SHARED_FROM, OWN_UP_TO, SHARED_UP_TO = 1e7, 2e10, 3e11
+# Sizes in units of m n min(m, n), which own sites pay at each iteration and a shared site once.
+# The first of each pair bounds the time. A shared site is inaccurate below its second. Up to
+# theirs, own sites are tried after it, since they find a support near the limit more often.
+SHARED_UP_TO, SHARED_FROM = 3e11, 5e5
+OWN_UP_TO, OWN_AGAIN_UP_TO = 2e10, 3e7
 
 
-class Averager:
-    """Propagation for the problem of ``found``, which is the best support so far.
+def averagers(found: Conditional, distinct: bool) -> Iterator["Averager"]:
+    """Yield the ways that are affordable for the problem of ``found``, cheapest first.
 
-    Attributes
-    ----------
-    affordable : bool
-        If False, nothing else may be used.
-    subset : Subset
-        Every group that is not zero. The arrays of an `Average` refer to these.
+    ``distinct`` says that no column was seen to resemble an active one.
+    """
+    problem, (m, n) = found.problem, found.problem.dictionary.shape
+    work, usable = m * n * min(m, n), problem.groups.total(problem.dictionary.energy) > 0
+    plain = problem.groups.count == n and problem.data.shape[1] == 1 and usable.all()
+    may_share = plain and distinct and SHARED_FROM < work <= SHARED_UP_TO
+    if m * n > MOST_ENTRIES or not (may_share or work <= OWN_UP_TO):
+        return
+    subset, most = Subset(problem.compress(), np.flatnonzero(usable)), OWN_UP_TO
+    if may_share and shared_site.suits(stack := _stack_of_one(subset)):
+        yield Averager(subset, stack)
+        most = OWN_AGAIN_UP_TO
+    if work <= most:
+        yield Averager(subset, None)
+
+
+class Averager(NamedTuple):
+    """Propagation on ``subset``, to which the arrays of each `Average` refer.
+
+    The site is shared if there is a ``stack``, which holds the same problem in its spectrum.
     """
 
-    def __init__(self, found: Conditional, distinct: bool) -> None:
-        """``distinct`` says that no column was seen to resemble an active one."""
-        problem, (m, n) = found.problem, found.problem.dictionary.shape
-        work, usable = m * n * min(m, n), problem.groups.total(problem.dictionary.energy) > 0
-        plain = problem.groups.count == n and problem.data.shape[1] == 1 and usable.all()
-        may_share = plain and distinct and SHARED_FROM < work <= SHARED_UP_TO
-        self._stack: Problems | None = None
-        self.affordable = m * n <= MOST_ENTRIES and (may_share or work <= OWN_UP_TO)
-        if self.affordable:
-            self.subset = Subset(problem.compress(), np.flatnonzero(usable))
-            if may_share and shared_site.suits(stack := _stack_of_one(self.subset)):
-                self._stack = stack
-            self.affordable = self._stack is not None or work <= OWN_UP_TO
+    subset: Subset
+    stack: Problems | None
 
     def run(self, found: Conditional, heavy_tailed: bool) -> Generator[Step, None, Average]:
         """Learn a spike and slab, or a heavy-tailed mixture."""
@@ -52,17 +58,17 @@ class Averager:
         known = found.column_gamma, unexplained, problem.noise or 0.0
         facts = Found(*known, problem.n_rows, problem.outside, self.subset.columns.shape)
         average = yield from self._from(facts.start(heavy_tailed), Step(found))
-        if self._stack is not None and average.noise > DROWNED and not heavy_tailed:
+        if self.stack is not None and average.noise > DROWNED and not heavy_tailed:
             again = yield from self._from(facts.start(False, QUIET_START), Step(found))
             if again.converged and again.log_evidence > average.log_evidence:
                 return again
         return average
 
     def _from(self, start: Start, beat: Step) -> Generator[Step, None, Average]:
-        if self._stack is None:
+        if self.stack is None:
             return (yield from own_sites.propagate(self.subset, start, beat))
         yield beat
-        return shared_site.propagate(self._stack, [start]).single(0)
+        return shared_site.propagate(self.stack, [start]).single(0)
 
 
 def _stack_of_one(subset: Subset) -> Problems:

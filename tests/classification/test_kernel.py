@@ -116,6 +116,20 @@ def test_few_rows_of_noise_give_no_confident_mistakes(classes, bootstrap):
     assert np.mean(losses) < 0.15
 
 
+@pytest.mark.parametrize("gamma", ["scale", 1.0])
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        ([[0], [1]], [0, 1]),
+        ([[-3], [-2], [2], [3]], [0, 0, 1, 1]),
+    ],
+)
+def test_a_handful_of_rows_is_fitted_without_much_confidence(X, y, gamma):
+    model = RVC(gamma=gamma).fit(X, y)
+    np.testing.assert_array_equal(model.predict(X), y)
+    assert model.predict_proba(X).max() < 0.9
+
+
 def test_a_narrow_kernel_that_knows_something_is_kept():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((800, 20))

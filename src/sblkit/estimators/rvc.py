@@ -44,7 +44,7 @@ class RVC(LaplaceClassifier, KernelMachine):
     intercept_ : ndarray of shape (1,) or (n_classes,)
     gamma_ : float
     log_evidence_ : float
-        The Laplace approximation of the log probability of the labels.
+        The Laplace approximation of the log probability of the labels, given the vectors.
     converged_ : bool
     n_iter_ : int
 

@@ -38,6 +38,9 @@ MOST_VECTORS = 2000
 # Among so many centres, each vector finds about this many nats in labels that are pure noise.
 CHANCE_GAIN = 0.6
 
+# So few labels can prove nothing, but are all there is to go by: the model keeps this weight.
+HANDFUL, LEAST_BELIEF = 10, 0.2
+
 # A column with this share of its variance in its own row can only recall that row's label.
 LONE = 0.998
 
@@ -95,9 +98,12 @@ def find_vectors(data: LabelledRows, kernel: Kernel, settings: Settings) -> Vect
         offered = _next_offer(offered[kept], fits, turns[:batch])
         # The next batch is made before these names are bound again, so let go of this one.
         del columns, features, outcomes, fits
-    if gain > chance:
-        # Only the gain beyond chance will hold up.
-        model = combine(outcomes, data.counts, settings, belief=1.0 - chance / gain)
+    # Only the gain beyond chance will hold up in new rows.
+    belief = 1.0 - chance / gain if gain > chance else 0.0
+    if m <= HANDFUL and chance:
+        belief = max(belief, LEAST_BELIEF)
+    if belief:
+        model = combine(outcomes, data.counts, settings, belief)
     else:
         complaint = next((each.complaint for each in outcomes if each.complaint), None)
         model = _empty(features, data.counts, settings)._replace(complaint=complaint)

@@ -84,6 +84,10 @@ def _conclude(
     estimate = prober.polish(step.gamma, step.estimate)
     history = [*outcome.history[:-1], prober.cost(estimate)]
     variance, covariance = _uncertainty(prober, estimate, active)
+    surprise = host.n_rows * estimate.noise / estimate.spare
+    if prober.pooled:
+        # The covariance is then diagonal, and this is what it gives a typical row.
+        surprise = noise + dense.inner(variance, host.dictionary.energy) / host.n_rows
     constant = host.n_rows * math.log(math.pi if units.is_complex else 2 * math.pi)
     return Result(
         mean=_mean_out(space.get(estimate.mean).T, units),
@@ -101,7 +105,7 @@ def _conclude(
         converged=step.converged,
         prior=options.prior,
         solver="matrix-free",
-        inflation=_inflation(step, host.n_rows * estimate.noise / estimate.spare),
+        inflation=_inflation(step, surprise),
     )
 
 

@@ -134,7 +134,7 @@ class ClusteredMixture:
         top = xp.clip(xp.max(fits, axis=0), 0.0, None)
         fits -= top
         slabs, zero = xp.exp(fits), xp.exp(-top)
-        total = self.weights[0] * zero + space.put(self.weights[1:]) @ slabs
+        total = float(self.weights[0]) * zero + space.put(self.weights[1:]) @ slabs
         slabs, zero = slabs / total, zero / total
         members = slabs * space.put(self.weights[1:, None])
         evidence = space.total(top + xp.log(total))

@@ -52,9 +52,9 @@ def test_intervals_cover_rows_that_were_not_measured(k, std):
 def test_estimates_agree_with_the_exact_posterior_at_the_same_gamma(kind):
     rng = np.random.default_rng(0)
     if kind == "blur":
-        matrix = blur(1100, 0.8)
-        A, y = sp.csr_array(matrix), matrix @ rng.standard_normal(1100)
-        y += 0.3 * rng.standard_normal(1100)
+        matrix = blur(1300, 0.8)
+        A, y = sp.csr_array(matrix), matrix @ rng.standard_normal(1300)
+        y += 0.3 * rng.standard_normal(1300)
     else:
         A, y, _, _ = sensing(2048, 100, std=0.1)
         matrix = A.rmatmat(np.eye(512)).T

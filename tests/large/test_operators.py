@@ -69,9 +69,9 @@ def test_options_mean_the_same_for_every_form(form, options):
 
 
 def test_a_real_operator_takes_complex_data():
-    A, y = problem(200, 5400)
+    A, y = problem(200, 5400, vectors=(2,))
     operator = pylops.FunctionOperator(lambda x: A @ x.real, lambda u: A.T @ u.real, *A.shape)
-    assert_alike(sbl.fit(operator, (1 + 2j) * y), sbl.fit(A, (1 + 2j) * y))
+    assert_alike(sbl.fit(operator, y @ [1, 1j]), sbl.fit(A, y @ [1, 1j]))
 
 
 def test_a_chain_of_pylops_operators():
@@ -117,10 +117,10 @@ def test_a_bad_sparse_entry_is_located():
 
 
 def test_a_sparse_matrix_changes_solver_when_the_support_is_large():
-    rng, m, n = np.random.default_rng(0), 20_000, 60_000
+    rng, m, n = np.random.default_rng(0), 40_000, 60_000
     places = rng.integers(m, size=8 * n), np.repeat(np.arange(n), 8)
     A = sp.csc_array((rng.standard_normal(8 * n), places), shape=(m, n))
-    for k, solver in (10, "newton"), (1500, "matrix-free"):
+    for k, solver in (10, "newton"), (1200, "matrix-free"):
         x = spikes(rng, n, k)
         result = sbl.fit(A, A @ x + 0.01 * rng.standard_normal(m))
         assert result.solver == solver

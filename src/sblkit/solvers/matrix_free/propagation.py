@@ -14,11 +14,14 @@ from sblkit.linalg.arrays import Tensor
 from sblkit.linalg.iterative import TINY
 from sblkit.model.clustered_mixture import Belief, ClusteredMixture
 from sblkit.model.product_problem import ProductProblem
-from sblkit.solvers.matrix_free.noise import NoiseLearner
+from sblkit.solvers.matrix_free.noise import next_noise
 from sblkit.solvers.matrix_free.step import ProbedStep, bar, strength
 
 # The share of the data's power that is first put down to noise.
 START_NOISE = 0.1
+
+# The noise takes at least this share of its step, and all of one this long in its logarithm.
+SLOWEST, FAR = 0.4, 1.0
 
 # The share of the way that a site moves in a step, at most. Coherent columns move more slowly,
 # or the first of two rivals to get ahead would win.
@@ -57,7 +60,7 @@ def propagate(
     """
     problem, space = prober.problem, prober.space
     mixtures = [ClusteredMixture(problem, scale, clustered=prober.pooled) for scale in scales]
-    sites, learner = _Sites(prober), NoiseLearner(problem)
+    sites = _Sites(prober)
     noise, mean, calm = max(problem.host.noise or 0.0, START_NOISE), 0.0, False
     level = math.inf
     tolerance = 1.0 + STANDARD_ERRORS / math.sqrt(problem.host.weight * problem.host.n_rows)
@@ -67,7 +70,8 @@ def propagate(
         power = space.power(estimate.cavity)
         beliefs = ((mixture, mixture.update(power, estimate.doubt)) for mixture in mixtures)
         mixture, belief = max(beliefs, key=lambda pair: pair[1].evidence)
-        mean, before, noise = belief.shrinkage * estimate.cavity, mean, learner.next(estimate)
+        mean, before = belief.shrinkage * estimate.cavity, mean
+        noise = _damped_noise(problem, estimate)
 
         # Squared errors are counted in doubts, which makes every column count alike.
         risk = space.total(belief.variance / estimate.doubt) + 1.0
@@ -92,6 +96,18 @@ def propagate(
             mixtures, belief, fallback = [plainer[0]], plainer[1], end
         yield step._replace(converged=False)
         sites.move(estimate, belief)
+
+
+def _damped_noise(problem: ProductProblem, estimate: Estimate) -> float:
+    """Return the next noise variance.
+
+    The mixture and the noise compete for the same energy, and the sites follow both with a lag.
+    The more rows the coefficients use up, the slower the noise must move, or the two would swing.
+    """
+    ratio = next_noise(problem, estimate) / estimate.noise
+    if problem.host.noise is None and abs(math.log(ratio)) < FAR:
+        ratio **= min(max(estimate.spare / problem.host.n_rows, SLOWEST), 1.0)
+    return estimate.noise * ratio
 
 
 def _same_mean(problem: ProductProblem, belief: Belief, doubt: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from sblkit.inference.probed import FINAL_CARE, Prober
 from sblkit.linalg.arrays import Tensor
 from sblkit.linalg.iterative import TINY
-from sblkit.solvers.matrix_free.noise import NoiseLearner
+from sblkit.solvers.matrix_free.noise import next_noise
 from sblkit.solvers.matrix_free.step import ProbedStep, bar, strength
 
 # The variance of a group below the bar is multiplied by this, or by less.
@@ -35,13 +35,13 @@ def prune(
 ) -> Iterator[ProbedStep]:
     """Iterate from ``gamma`` (per group) until no group should enter, leave or change."""
     problem, space, xp = prober.problem, prober.space, prober.space.xp
-    groups, learner = problem.groups, NoiseLearner(problem)
+    groups = problem.groups
     gamma = gamma * space.mask(groups.total(problem.reached) > 0)
     wanted, hurdle = gamma > 0, xp.full_like(gamma, HYSTERESIS)
     while True:
         variance = groups.spread(gamma) * problem.reached
         estimate = prober.estimate(variance, noise, care=FINAL_CARE)
-        noise, active = learner.next(estimate), gamma > 0
+        noise, active = next_noise(problem, estimate), gamma > 0
         power, total = space.power(estimate.cavity), variance + estimate.doubt
         growth = groups.total(power / total**2) / groups.total(problem.reached / total + TINY)
         needed = bar(problem, space.total(active)) if priced else 1.0

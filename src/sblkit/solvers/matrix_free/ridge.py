@@ -12,7 +12,7 @@ from sblkit.linalg.arrays import Tensor
 from sblkit.linalg.iterative import TINY
 from sblkit.model.prior import support_price
 from sblkit.model.product_problem import ProductProblem
-from sblkit.solvers.matrix_free.noise import NoiseLearner
+from sblkit.solvers.matrix_free.noise import next_noise
 from sblkit.solvers.matrix_free.step import ProbedStep
 
 # An answer is suspect if its columns can stand in for all but this share of a typical column.
@@ -44,7 +44,7 @@ def contest(
     price = support_price(int(space.total(found.inclusion > 0.5)), problem.groups.count)
     bar = prober.cost(estimate) + price / host.weight
 
-    shape, learner = scale * problem.reached, NoiseLearner(problem, QUIETEST)
+    shape = scale * problem.reached
     level = host.n_rows / space.total(shape * problem.energy)
     noise = max(estimate.noise, START_NOISE)
     for _ in range(MOST_STEPS):
@@ -52,7 +52,7 @@ def contest(
         yield found._replace(converged=False)
         used = space.total(estimate.variance / (estimate.variance + estimate.doubt))
         growth = space.total(space.power(estimate.mean) / (estimate.variance + TINY)) / used
-        level, noise = level * growth, learner.next(estimate)
+        level, noise = level * growth, next_noise(problem, estimate, QUIETEST)
         if max(abs(math.log(growth)), abs(math.log(noise / estimate.noise))) <= tol:
             break
     cost = prober.cost(estimate)

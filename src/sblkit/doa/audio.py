@@ -17,6 +17,7 @@ from sblkit.doa.geometry import Geometry, positive, sensor_rows
 from sblkit.inference.shared import Bands, SharedConditional
 from sblkit.linalg import stacks
 from sblkit.linalg.dense import Array
+from sblkit.linalg.threads import one_thread
 from sblkit.offgrid.waves import Waves
 
 # A frame lasts this many seconds, over which speech is steady. It is longer if sound takes more
@@ -88,42 +89,45 @@ def from_audio(
     length = _frame_length(signals.shape[1], rate, crossing)
     first, stop = _bin_range(band, rate, crossing, length)
     peak = max(float(signals.max()), -float(signals.min())) or 1.0
-    bins = analyse(signals, peak, length, first, stop)
+    with one_thread():
+        bins = analyse(signals, peak, length, first, stop)
 
-    points, covariance = np.zeros((0, geometry.dim)), np.zeros((geometry.dim, 0) * 2)
-    gamma = np.zeros(0)
-    used, converged = wideband.informative(bins, bool(count)), True
-    if count and not len(used):
-        raise ValueError(f"signals are silent in the band, so they hold no {count} sources")
-    if len(used):
-        waves = geometry.waves(bins.cycles[used] * rate / speed)
-        selected = Bins(*(field[used] for field in bins))
-        scene = wideband.arrivals(waves, selected, count or 0, (noise_variance or 0.0) / peak**2)
-        chosen, converged = wideband.sources(scene, count), scene.converged
-        points, covariance = scene.points[chosen], wideband.source_covariance(scene, chosen)
-        gamma = scene.gamma[chosen] / scene.gamma.max(initial=0.0)
-        warn_of(None if converged else "the off-grid refinement was still moving")
+        points, covariance = np.zeros((0, geometry.dim)), np.zeros((geometry.dim, 0) * 2)
+        gamma = np.zeros(0)
+        used, converged = wideband.informative(bins, bool(count)), True
+        if count and not len(used):
+            raise ValueError(f"signals are silent in the band, so they hold no {count} sources")
+        if len(used):
+            waves = geometry.waves(bins.cycles[used] * rate / speed)
+            selected = Bins(*(field[used] for field in bins))
+            scene = wideband.arrivals(
+                waves, selected, count or 0, (noise_variance or 0.0) / peak**2
+            )
+            chosen, converged = wideband.sources(scene, count), scene.converged
+            points, covariance = scene.points[chosen], wideband.source_covariance(scene, chosen)
+            gamma = scene.gamma[chosen] / scene.gamma.max(initial=0.0)
+            warn_of(None if converged else "the off-grid refinement was still moving")
 
-    frequencies = np.arange(first, stop) * rate / length
-    waves, data = (
-        Waves(geometry.positions, geometry.domain(), frequencies / speed),
-        wideband.root(bins.plain),
-    )
-    powers, noise = _share_out(waves, points, gamma, data)
-    noise = noise * peak**2 if noise_variance is None else np.full(len(noise), noise_variance)
-    # A bin is 2 / length of the range up to half the rate.
-    per_bin = 2 / length * peak**2
-    return geometry.directions(
-        waves,
-        points,
-        covariance,
-        powers * per_bin,
-        data * per_bin**0.5,
-        noise_variance=float(noise.mean()) if noise_variance is None else noise_variance,
-        converged=converged,
-        frequencies=frequencies,
-        noise_spectrum=noise,
-    )
+        frequencies = np.arange(first, stop) * rate / length
+        waves, data = (
+            Waves(geometry.positions, geometry.domain(), frequencies / speed),
+            wideband.root(bins.plain),
+        )
+        powers, noise = _share_out(waves, points, gamma, data)
+        noise = noise * peak**2 if noise_variance is None else np.full(len(noise), noise_variance)
+        # A bin is 2 / length of the range up to half the rate.
+        per_bin = 2 / length * peak**2
+        return geometry.directions(
+            waves,
+            points,
+            covariance,
+            powers * per_bin,
+            data * per_bin**0.5,
+            noise_variance=float(noise.mean()) if noise_variance is None else noise_variance,
+            converged=converged,
+            frequencies=frequencies,
+            noise_spectrum=noise,
+        )
 
 
 def _recording(signals: Any) -> Array:

@@ -12,6 +12,7 @@ from sblkit.doa.directions import Directions
 from sblkit.doa.geometry import Geometry, positive, sensor_rows
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+from sblkit.linalg.threads import one_thread
 from sblkit.model.dictionary import DenseDictionary
 from sblkit.offgrid.find import find
 from sblkit.offgrid.seeds import grid_points, narrowband, noise_from
@@ -60,7 +61,8 @@ def ula(
     if len(Y) < 2:
         raise ValueError(f"Y needs a row for each of two or more sensors, but has shape {Y.shape}")
     positions = np.outer(np.arange(len(Y)) * positive("spacing", spacing), [1.0, 0.0, 0.0])
-    return _from_snapshots(Y, Geometry(positions, "broadside"), n_sources, noise_variance)
+    with one_thread():
+        return _from_snapshots(Y, Geometry(positions, "broadside"), n_sources, noise_variance)
 
 
 def locate(
@@ -100,7 +102,8 @@ def locate(
     """
     Y = checks.finite("Y", Y, (1, 2))
     rows = sensor_rows("Y", Y, positions) / positive("wavelength", wavelength)
-    return _from_snapshots(Y, Geometry(rows, "azimuth"), n_sources, noise_variance)
+    with one_thread():
+        return _from_snapshots(Y, Geometry(rows, "azimuth"), n_sources, noise_variance)
 
 
 def _from_snapshots(Y: Array, geometry: Geometry, count: Any, noise_variance: Any) -> Directions:

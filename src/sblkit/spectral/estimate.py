@@ -11,6 +11,7 @@ from sblkit.api import checks
 from sblkit.api.watching import warn
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+from sblkit.linalg.threads import one_thread
 from sblkit.model.noise import Whitener
 from sblkit.offgrid.aliasing import AliasingWarning, period, typical_gap
 from sblkit.offgrid.domain import FOLDS, Folded, Interval
@@ -97,15 +98,18 @@ def lines(
     plain = Waves((times - centre)[:, None], _domain(times, band, is_real), is_real=is_real)
     waves = replace(plain, whiten=lambda stack: whitener(stack[0])[None])
     points = grid_points(waves, LARGEST_GRID, "pass a narrower band")
-    dictionary, Y = FourierDictionary(plain, points).whitened(whitener), y.reshape(m, -1)
-    white = whitener(Y)
-    bands, grid, units = narrowband(waves, points, dictionary, white, noise)
-    found = find(waves, bands, grid, n_lines, "n_lines")
+    with one_thread():
+        dictionary, Y = FourierDictionary(plain, points).whitened(whitener), y.reshape(m, -1)
+        white = whitener(Y)
+        bands, grid, units = narrowband(waves, points, dictionary, white, noise)
+        found = find(waves, bands, grid, n_lines, "n_lines")
 
-    order = np.argsort(found.scene.points[:, 0])
-    curve = _curve(found, order, Y, whitener, centre, units.power)
-    amplitudes, errors, magnitude_errors = (a.reshape(-1, *y.shape[1:]) for a in curve.at_origin())
-    periodogram = dense.row_energy(dictionary.correlate(bands.data[0])) * units.power
+        order = np.argsort(found.scene.points[:, 0])
+        curve = _curve(found, order, Y, whitener, centre, units.power)
+        amplitudes, errors, magnitude_errors = (
+            a.reshape(-1, *y.shape[1:]) for a in curve.at_origin()
+        )
+        periodogram = dense.row_energy(dictionary.correlate(bands.data[0])) * units.power
     typical_energy = dictionary.energy.mean()
     learned_noise = float(found.scene.state.noise[0]) * units.power
     return Lines(

@@ -14,5 +14,5 @@ Y = np.outer(steering @ [1, -0.5 - 0.6j, 0.2], signal) + 0.3 * np.array(noise)
 
 figure, axes = plt.subplots(figsize=(7, 3), layout="constrained")
 axes.plot(angles, [0.03] * 3, "k^", transform=axes.get_xaxis_transform(), label="true angles")
-sbl.plot.directions(sbl.doa.ula(Y), axes)
+sbl.plot.directions(sbl.doa.ula(Y), axes).legend(loc="upper left")
 figure.savefig(Path(__file__).parents[1] / "images" / "doa.png", dpi=100)

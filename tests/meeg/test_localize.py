@@ -11,6 +11,7 @@ from reference import assert_close
 from benchmarks.heads import on_grid, respond, sphere_head
 from sblkit.meeg import localize
 from sblkit.meeg.noise import independent_share
+from sblkit.meeg.sensors import whitener
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -139,6 +140,18 @@ def test_rank_deficient_covariance(scene, precision):
     evoked.data = cleaning @ evoked.data
     noise_cov["data"] = (cleaning @ noise_cov.data @ cleaning.T).astype(precision).astype(float)
     assert_finds(localize(evoked, forward, noise_cov), locations)
+
+
+@pytest.mark.parametrize("rank", [None, "info", {"eeg": 40}])
+def test_whitener_matches_mne(scene, rank):
+    evoked, _, noise_cov, *_ = scene
+    evoked.add_proj(mne.compute_proj_evoked(evoked, n_grad=2, n_mag=1, n_eeg=0))
+    evoked.info["bads"] = evoked.ch_names[3:5]
+    theirs, channels = mne.cov.compute_whitener(noise_cov, evoked.info, rank=rank, pca=True)
+    ours, deviation = whitener(evoked.info, channels, noise_cov, rank), noise_cov.data.diagonal()
+    deviation = np.delete(deviation, [3, 4]) ** 0.5
+    assert ours.shape == theirs.shape
+    assert_close(*((rows * deviation).T @ (rows * deviation) for rows in (ours, theirs)), 1e-6)
 
 
 def test_diagonal_covariance(scene):

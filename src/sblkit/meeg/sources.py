@@ -7,6 +7,7 @@ import numpy as np
 
 from sblkit.api import checks
 from sblkit.linalg.dense import Array
+from sblkit.meeg.sensors import positions
 
 # MNE's default on a cortical surface: the variance along it, as a share of that across it.
 SURFACE_LOOSE = 0.2
@@ -53,8 +54,8 @@ class Sources:
     def lead_field(self, channels: list[str]) -> Array:
         """Return the rows for ``channels``, with each component scaled by its weight."""
         solution = self.forward["sol"]
-        row = {name: index for index, name in enumerate(solution["row_names"])}
-        rows = checks.finite("forward", solution["data"][[row[name] for name in channels]], (2,))
+        index = positions(solution["row_names"], channels)
+        rows = checks.finite("forward", solution["data"][index], (2,))
         rows *= np.tile(self.weights, self.forward["nsource"])
         return rows
 

@@ -7,27 +7,35 @@ from typing import Any
 import mne
 import numpy as np
 from mne.inverse_sparse import gamma_map
+from scipy.spatial.distance import cdist
 
 from benchmarks.harness import Row, timed
 from benchmarks.heads import on_grid, respond, sphere_head
 from sblkit.meeg import localize
 
+TRIALS = 20
 
-def sample_subject(folder: Path) -> tuple[mne.Evoked, mne.Forward, mne.Covariance]:
-    """Return the response to a tone in the right ear, with a one-layer model on a 12 mm grid."""
-    evoked = mne.read_evokeds(folder / "test-ave.fif.gz", "Right Auditory", baseline=(None, 0))
+# Seconds after the stimulus: the first cortical response.
+WINDOW = 0.05, 0.15
+
+
+def sample_subject(folder: Path) -> tuple[list[mne.Evoked], mne.Forward, mne.Covariance]:
+    """Return the responses to tones and to patterns, with a one-layer model on a 12 mm grid."""
+    responses = mne.read_evokeds(folder / "test-ave.fif.gz", baseline=(None, 0))
     skull = mne.read_bem_surfaces(folder / "sample-1280-1280-1280-bem.fif", s_id=1)
     bem = mne.make_bem_solution([skull | {"sigma": 0.3}])
     space = mne.setup_volume_source_space(pos=12.0, bem=bem)
     trans = folder / "sample_audvis_trunc-trans.fif"
-    forward = mne.make_forward_solution(evoked.info, trans, space, bem, eeg=False)
-    return evoked.crop(0.05, 0.15), forward, mne.read_cov(folder / "test-cov.fif.gz")
+    forward = mne.make_forward_solution(responses[0].info, trans, space, bem, eeg=False)
+    return responses, forward, mne.read_cov(folder / "test-cov.fif.gz")
 
 
-def _flat(case: str, scene: tuple[Any, ...], **keywords: Any) -> Row:
-    """Both are given the noise level, and the flat prior."""
+def flat(case: str, scene: tuple[Any, ...], **keywords: Any) -> Row:
+    """Both have the flat prior and the same noise level; `gamma_map` is given the true one."""
     evoked, forward, _ = scene
-    ours, found = timed(localize, *scene, prior="flat", **keywords)
+    # Its rule for three components that share a variance acts as if the noise were tripled.
+    level = (1 if keywords else 3) / evoked.nave
+    ours, found = timed(localize, *scene, prior="flat", noise_variance=level, **keywords)
     theirs, stc = timed(gamma_map, *scene, 1 / evoked.nave, **keywords)
     mine, peer = on_grid(found.stc, forward), on_grid(stc, forward)
     return Row(
@@ -39,40 +47,53 @@ def _flat(case: str, scene: tuple[Any, ...], **keywords: Any) -> Row:
     )
 
 
-def _default(case: str, info: mne.Info, forward: mne.Forward) -> Row:
-    """Both with their defaults, which for `gamma_map` include the true noise level."""
-    evoked, noise_cov, locations, _ = respond(info, forward)
-    ours, found = timed(localize, evoked, forward, noise_cov)
-    theirs, stc = timed(gamma_map, evoked, forward, noise_cov, 1 / evoked.nave)
-    mine, peer = (
-        f"{np.isin(locations, each.vertices[0]).sum()} of 3 among {len(each.data)}"
-        for each in (found.stc, stc)
+def _default(case: str, info: mne.Info, forward: mne.Forward, smoothing: float, loose: int) -> Row:
+    """Three sources, with the defaults. `gamma_map` is given the noise, and only the first case."""
+    cases = [respond(info, forward, smoothing=smoothing, seed=seed) for seed in range(TRIALS)]
+    scenes = [(case.evoked, forward, case.noise_cov) for case in cases]
+    ours, _ = timed(localize, *scenes[0], loose=loose)
+    theirs, stc = timed(gamma_map, *scenes[0], 1 / cases[0].evoked.nave, loose=loose)
+    counts, distances, inside = [], [], []
+    for scene, (_, _, locations, moments) in zip(scenes, cases, strict=True):
+        found = localize(*scene, loose=loose, pick_ori="vector")
+        gaps = cdist(forward["source_rr"][locations], found.positions)
+        counts.append(len(found.positions))
+        distances.extend(1e3 * gaps.min(1))
+        for true, own in np.argwhere(gaps == 0):
+            inside.append(np.abs(found.stc.data[own] - moments[true]) < 1.96 * found.std.data[own])
+    return Row(
+        f"{case}, loose={loose}, noise correlated {smoothing} in time, default prior",
+        ours,
+        "gamma_map",
+        theirs,
+        f"{np.mean(counts):.1f} sources (peer {len(stc.data)}), {np.mean(distances):.1f} mm off, "
+        f"{np.mean(np.equal(distances, 0)):.0%} exact, covers {np.mean(inside):.0%}",
     )
-    return Row(f"{case}, default prior", ours, "gamma_map", theirs, f"{mine}; peer {peer}")
 
 
-def _rows(data: Path | None) -> Iterator[Row]:
-    for case, spacing, meg in (
-        ("EEG sphere", 15, False),
-        ("EEG sphere", 8, False),
-        ("MEG + EEG sphere", 12, True),
-    ):
-        info, forward = sphere_head(spacing, meg)
-        evoked, noise_cov, *_ = respond(info, forward)
-        yield _flat(f"{case}, fixed", (evoked, forward, noise_cov), loose=0)
-        if not meg:
-            yield _flat(f"{case}, free", (evoked, forward, noise_cov), xyz_same_gamma=False)
-    yield _default(case, info, forward)
-    if data is not None:
-        scene = sample_subject(data / "meeg")
-        yield _flat("real MEG, free", scene, xyz_same_gamma=False)
-        seconds, found = timed(localize, *scene)
-        strongest = found.positions[found.strengths.argmax()]
-        where = ", ".join(f"{1e3 * value:.0f}" for value in strongest)
-        quality = f"{len(found.positions)} sources, the strongest at ({where}) mm"
-        yield Row("real MEG, default prior", seconds, quality=quality)
+def _real(folder: Path) -> Iterator[Row]:
+    responses, forward, noise_cov = sample_subject(folder)
+    for evoked in responses:
+        seconds, found = timed(localize, evoked.copy().crop(*WINDOW), forward, noise_cov)
+        before = localize(evoked.copy().crop(None, 0), forward, noise_cov)
+        where = ", ".join(f"{1e3 * x:.0f}" for x in found.positions[found.strengths.argmax()])
+        yield Row(
+            f"real MEG, {evoked.comment.lower()}, {evoked.nave} trials, default prior",
+            seconds,
+            quality=f"{len(found.positions)} sources, the strongest at ({where}) mm; "
+            f"{len(before.positions)} before the stimulus",
+        )
 
 
 def run(data: Path | None) -> Iterator[Row]:
     with mne.use_log_level("error"):
-        yield from _rows(data)
+        heads = {"EEG": sphere_head(10), "MEG + EEG": sphere_head(15, meg=True)}
+        for case, (info, forward) in {"EEG, coarse": sphere_head(20), **heads}.items():
+            evoked, noise_cov, *_ = respond(info, forward)
+            yield flat(f"{case}, fixed", (evoked, forward, noise_cov), loose=0)
+            yield flat(f"{case}, free", (evoked, forward, noise_cov))
+        for case, head in heads.items():
+            for smoothing, loose in (0.0, 0), (0.0, 1), (0.9, 1):
+                yield _default(case, *head, smoothing, loose)
+        if data is not None:
+            yield from _real(data / "meeg")

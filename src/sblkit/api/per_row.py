@@ -29,6 +29,9 @@ FEWEST_VECTORS = 5
 # The least variance of a row, as a share of its power: clear of the floor that the core applies.
 FLOOR = 10 * NOISE_FLOOR
 
+# Iterations from equal variances. Further ones would only spend columns on the noisiest rows.
+GLANCE = 2
+
 # The default for max_iter, which counts whole fits here.
 ROUNDS = 200
 
@@ -74,15 +77,18 @@ def _rounds(dictionary: Dictionary, y: Array, options: Options) -> Iterator[_Rou
     quiet = replace(options, callback=None, progress=False, max_iter=None)
     tol = SOLVERS[solver_name(options), options.prior].tol if options.tol is None else options.tol
     power = _row_power(y, options.intercept)
-    variances = getattr(options.init, "noise_variance", None)
+    variances: Any = getattr(options.init, "noise_variance", None)
     if np.shape(variances) == power.shape:
         variances = np.array(variances)
     else:
         # Rows that are equally noisy for their power may have any units, but hide a signal that
         # only a few of them carry. Rows that are equally noisy are the other start.
-        shapes = power, np.full(len(power), power.mean())
-        starts = (_start(dictionary, y, shape, quiet) for shape in shapes)
-        _, variances, gamma = min(starts, key=lambda start: start[0])
+        equal = np.full(len(power), power.mean())
+        _, variances, gamma = min(
+            _start(dictionary, y, power, quiet),
+            _start(dictionary, y, equal, replace(quiet, max_iter=GLANCE)),
+            key=lambda start: start[0],
+        )
         if options.init is None and quiet.prior == "sparse":
             quiet = replace(quiet, init=gamma)
     data = y / math.sqrt(y.shape[1])

@@ -27,6 +27,8 @@ class BlockPrior(CorrelatedPrior):
         self._last: tuple[float, Problem] = 0.0, problem
 
     def _mixed(self, correlation: float) -> Problem:
+        if not correlation:
+            return self.problem
         if correlation != self._last[0]:
             root = autoregression.root(correlation, self._longest)
             matrix = within_groups(root.T, self._rows, self.problem.groups).T
@@ -36,7 +38,7 @@ class BlockPrior(CorrelatedPrior):
     def at(self, chosen: Array, gamma: Array, noise: float, correlation: float) -> Point:
         return Point(condition(Subset(self._mixed(correlation), chosen), gamma, noise), correlation)
 
-    def derivatives(self, point: Point, candidates: Array) -> Derivatives:
+    def _derivatives(self, point: Point, candidates: Array) -> Derivatives:
         """The metric is the core's ``information``: the mean of the Hessian and the Fisher matrix.
 
         A change of correlation moves the prior covariance of u by ``gamma * slope`` in each group.

@@ -13,6 +13,8 @@ from sblkit.model.groups import Groups
 def by_size(groups: Groups) -> list[Array]:
     """Return, for each size b that occurs, the (g, b) columns of the groups of that size."""
     sizes = sorted(set(groups.sizes.tolist()))
+    if len(sizes) == 1:
+        return [np.argsort(groups.labels, kind="stable").reshape(groups.count, -1)]
     return [groups.members((groups.sizes == b).nonzero()[0]).reshape(-1, b) for b in sizes]
 
 

@@ -54,14 +54,24 @@ class CorrelatedPrior(ABC):
 
     problem: Problem
     lengths: Array
+    _latest: tuple[Conditional, Derivatives] | None = None
 
     @abstractmethod
     def at(self, chosen: Array, gamma: Array, noise: float, correlation: float) -> Point:
         """Return the posterior for positive variances of the ``chosen`` groups."""
 
-    @abstractmethod
     def derivatives(self, point: Point, candidates: Array) -> Derivatives:
         """Return the derivatives over the active groups followed by inactive ``candidates``."""
+        if len(candidates):
+            return self._derivatives(point, candidates)
+        # Each stage of the search starts where the one before has ended.
+        if self._latest is None or self._latest[0] is not point.state:
+            self._latest = point.state, self._derivatives(point, candidates)
+        return self._latest[1]
+
+    @abstractmethod
+    def _derivatives(self, point: Point, candidates: Array) -> Derivatives:
+        """Compute `derivatives`."""
 
     @abstractmethod
     def searched(self, search: Search, correlation: float) -> Point:

@@ -33,7 +33,7 @@ class TemporalPrior(CorrelatedPrior):
         state = TemporalSide(Subset(self.problem, chosen), gamma, noise, correlation, self._times)
         return Point(state, correlation)
 
-    def derivatives(self, point: Point, candidates: Array) -> Derivatives:
+    def _derivatives(self, point: Point, candidates: Array) -> Derivatives:
         """The metric is the Fisher matrix, leaving out how the eigenvectors of B turn."""
         state = point.state
         assert isinstance(state, TemporalSide)
@@ -81,7 +81,7 @@ class TemporalPrior(CorrelatedPrior):
     def searched(self, search: Search, correlation: float) -> Point:
         """The search sees whitened data, and takes their noise to be white still."""
         problem = self.problem
-        data = autoregression.whiten(self._series, correlation).reshape(problem.data.shape)
+        data: Array = autoregression.whiten(self._series, correlation).reshape(problem.data.shape)
         if data.shape[1] > len(data):
             data = dense.adjoint(dense.triangular_root(dense.adjoint(data)))
         power = dense.energy(data) / problem.n_rows or 1.0

@@ -56,6 +56,10 @@ BOUNCE = 0.5
 # Doubtful groups with less than this share of the variance are left to `_without_stragglers`.
 SLIGHT = 0.01
 
+# Nats added to the price of a group when starts are compared. A few groups that span all the rows
+# can stand in for the noise at almost no cost.
+SURCHARGE = 1.0
+
 # A second search is made if it can undo this correlation, and the first left a group in doubt.
 WORTH_UNDOING = 0.3
 
@@ -108,14 +112,13 @@ def _objective(point: Point, priced: bool) -> float:
     return objective(point.state) - math.log(1.0 - point.correlation**2)
 
 
-def _derivatives(
-    prior: CorrelatedPrior, point: Point, candidates: Array, priced: bool
-) -> Derivatives:
+def _derivatives(prior: CorrelatedPrior, point: Point, candidates: Array) -> Derivatives:
+    """Return the derivatives of the priced `_objective`."""
     derivatives = prior.derivatives(point, candidates)
-    if priced:
-        derivatives.s[-1] += 2.0 * point.correlation / prior.problem.weight
-        derivatives.metric[-1, -1] += 2.0 * (1.0 - point.correlation**2) / prior.problem.weight
-    return derivatives
+    s, metric = derivatives.s.copy(), derivatives.metric.copy()
+    s[-1] += 2.0 * point.correlation / prior.problem.weight
+    metric[-1, -1] += 2.0 * (1.0 - point.correlation**2) / prior.problem.weight
+    return derivatives._replace(s=s, metric=metric)
 
 
 def _leading(positions: Array, merit: Array, metric: Array) -> Array:
@@ -138,7 +141,7 @@ def _trades(
     bar = entry_bar(LEAST_UNLIKE * price / prior.problem.groups.largest)
     candidates = scout.candidates(state, bar, exact)
     if len(candidates):
-        wider = _derivatives(prior, point, candidates, True)
+        wider = _derivatives(prior, point, candidates)
         value = worth(point, wider)
         entrants = _leading(k + (value[k:] > price).nonzero()[0], value, wider.metric)
         for some in (entrants, entrants[:1])[: len(entrants)]:
@@ -156,9 +159,9 @@ def descend_priced(
     prior: CorrelatedPrior, point: Point, tol: float, trading: bool = True
 ) -> Generator[Point, None, Point]:
     """Yield points until the last, which is returned: no single trade improves its support."""
-    scout, searched = Scout(prior.problem), None
+    scout, searched = Scout(prior.problem), np.array([-1])
     while True:
-        own, following = _derivatives(prior, point, NOTHING, True), None
+        own, following = _derivatives(prior, point, NOTHING), None
         error, chosen = stationarity(point, own), point.state.subset.chosen
         # Far from the optimum, what the other variables gain in a step would hide a bad trade.
         due = error <= tol or (error <= ROUGH and not np.array_equal(chosen, searched))
@@ -236,15 +239,13 @@ def _best_start(prior: CorrelatedPrior) -> Generator[Point, None, Point]:
     value = worth(first, prior.derivatives(first, NOTHING))
     gamma, doubtful = first.state.gamma, value < NEAR * price_after(first.state, 0)
     correlation = prior.correlation_to_undo(first)
+    ends = [first, _keeping(prior, first, NOTHING)]
     # Started together, idle groups can share out the noise so that none of them pays for leaving.
     if few and gamma[doubtful].sum() > SLIGHT * gamma.sum():
-        begun = prior.searched(_greedy, correlation)
+        ends.append((yield from descend_priced(prior, prior.searched(_greedy, correlation), ROUGH)))
     elif not few and (doubtful.any() or not len(gamma)) and abs(correlation) >= WORTH_UNDOING:
-        begun = prior.searched(_search, correlation)
-    else:
-        return first
-    second = yield from descend_priced(prior, begun, ROUGH)
-    return min(first, second, key=lambda point: _objective(point, True))
+        ends.append((yield from descend_priced(prior, prior.searched(_search, correlation), ROUGH)))
+    return min(ends, key=lambda end: _objective(end, True) + SURCHARGE * len(end.state.gamma))
 
 
 def correlated_search(
@@ -267,7 +268,7 @@ def inclusion(prior: CorrelatedPrior, point: Point) -> Array:
     """
     state, problem = point.state, prior.problem
     k, count = len(state.gamma), problem.groups.count
-    gain = np.zeros(count)
+    gain: Array = np.zeros(count)
     if k < count:
         s = state.scan_s()
         directions = problem.groups.sizes * independent_share(point.correlation, prior.lengths)

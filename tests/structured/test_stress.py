@@ -1,0 +1,54 @@
+"""Seeded problems from 1 x 1 upward, with degenerate dictionaries and any amount of noise."""
+
+import warnings
+
+import numpy as np
+import pytest
+from reference import draw
+
+import sblkit as sbl
+
+OPTIONS = {
+    "block": {"correlation": "block"},
+    "time": {"correlation": "time"},
+    "per-row": {"noise_variance": "per-row"},
+}
+
+
+def problem(mode, seed):
+    rng = np.random.default_rng(seed)
+    m, n = rng.choice([1, 2, 3, 10, 25]), rng.choice([1, 2, 6, 60]) + (mode == "block")
+    vectors = rng.choice({"block": [1, 3], "time": [2, 30], "per-row": [5, 50]}[mode])
+    A = draw(rng, (m, n), rng.random() < 0.2)
+    spoilt = A, A[:, np.arange(n) // 2], A * (rng.random(n) < 0.6), A[:, :1] + 1e-4 * A, A.real > 0
+    A = spoilt[rng.integers(len(spoilt))]
+    x = draw(rng, (n, 1), False) + rng.choice([0, 0.1, 10]) * draw(rng, (n, vectors), False)
+    y = A @ (x * (np.arange(n) < rng.choice([0, 1, 3, n]))[:, None])
+    y = y + rng.choice([0, 1e-6, 0.1, 100]) * draw(rng, y.shape, rng.random() < 0.2)
+    groups = np.arange(n) // rng.choice([2, 5]) if mode == "block" else None
+    return A, y * rng.choice([1e-12, 1, 1e9]), {"groups": groups, **OPTIONS[mode]}
+
+
+@pytest.mark.parametrize("mode", OPTIONS)
+def test_every_fit_converges_and_is_usable_after_saving(mode, tmp_path):
+    for seed in range(60):
+        A, y, keywords = problem(mode, seed)
+        with warnings.catch_warnings(action="error"):
+            sbl.fit(A, y, **keywords).save(tmp_path / "fit.npz")
+        result = sbl.load(tmp_path / "fit.npz")
+        fitted, std = result.predict(A, return_std=True)
+        assert result.converged, seed
+        for values in fitted, std, result.sample(2), result.inclusion, result.log_evidence:
+            assert np.isfinite(values).all(), seed
+        assert np.mean(4 * std >= np.abs(fitted - y).T) > 0.9, seed
+
+
+@pytest.mark.parametrize("mode", OPTIONS)
+@pytest.mark.parametrize("shape", [(20, 150), (100, 30)])
+def test_noise_alone_selects_next_to_nothing(mode, shape):
+    size, counts = 10 if mode == "block" else 1, []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        A, y = rng.standard_normal(shape), rng.standard_normal((shape[0], 10 // size))
+        counts.append(len(sbl.fit(A, y, groups=size, **OPTIONS[mode]).support) / size)
+    assert np.mean(counts) < 0.6

@@ -78,6 +78,20 @@ def test_gamma_map_triples_the_noise_when_components_share_a_variance(scene):
     assert_close(on_grid(ours.stc, forward), on_grid(theirs, forward), 2e-3)
 
 
+@pytest.mark.parametrize("turning", [False, True])
+def test_free_dipoles_in_eeg_alone_are_neither_displaced_nor_split(turning):
+    info, forward = sphere_head(15)
+    exact = []
+    for seed in range(8):
+        evoked, noise_cov, locations, moments = respond(info, forward, 2, seed=seed)
+        if turning:
+            lead = forward["sol"]["data"].reshape(64, -1, 3)[:, locations]
+            evoked.data += np.einsum("cka,kat->ct", lead, np.roll(moments, (1, 10), (1, 2)))
+        found = localize(evoked, forward, noise_cov)
+        exact.append(np.array_equal(found.stc.vertices[0], locations))
+    assert sum(exact) >= 7
+
+
 def test_surface_sources_are_split_by_hemisphere(scene):
     evoked, forward, noise_cov, locations, _ = scene
     forward, half = forward.copy(), locations[1]

@@ -137,7 +137,8 @@ def localize(
     whitener = sensors.whitener(evoked.info, channels, noise_cov, rank)
     lead = dense.matmul(whitener, sources.lead_field(channels))
     data = dense.matmul(whitener, sensors.recorded(evoked, channels))
-    result = find_sources(lead, data, level, count, options)
+    isotropic = groups > 1 and not np.ptp(sources.weights)
+    result = find_sources(lead, data, level, count, isotropic, options)
 
     locations = np.unique(result.support // sources.size)
     columns = sources.size * locations[:, None] + np.arange(sources.size)

@@ -18,9 +18,10 @@ from sblkit.meeg.noise import independent_share, with_background
 from sblkit.model.dictionary import DenseDictionary
 from sblkit.model.problem import Problem
 from sblkit.solvers.admission import Scout
-from sblkit.solvers.counted import with_count
+from sblkit.solvers.counted import refined, with_count
 from sblkit.solvers.driver import Step, drive
 from sblkit.solvers.newton import newton
+from sblkit.solvers.oriented import relocated
 from sblkit.solvers.priced import descend, objective, settle
 from sblkit.solvers.select import SOLVERS
 
@@ -35,23 +36,37 @@ Steps = Generator[Step, None, Conditional]
 
 
 def find_sources(
-    lead: Array, data: Array, least_noise: float, count: int | None, options: Options
+    lead: Array,
+    data: Array,
+    least_noise: float,
+    count: int | None,
+    isotropic: bool,
+    options: Options,
 ) -> Result:
     """Fit the sources, and keep ``count`` of them if that is given.
 
-    A noise variance that is learned does not fall below ``least_noise``.
+    A noise variance that is learned does not fall below ``least_noise``. ``isotropic`` sources
+    are groups of three components with no preferred orientation.
     """
     problem, units = standardize(
         DenseDictionary(lead), data, options.noise_variance, options.groups
     )
+    solver, floor = SOLVERS["newton", options.prior], least_noise / units.power
+    tol = solver.tol if options.tol is None else options.tol
     if options.prior == "flat":
         outcome = solve(problem, units, options)
     else:
-        solver, search = SOLVERS["newton", "sparse"], _Search(problem, units, least_noise)
-        steps = search.steps(solver.tol if options.tol is None else options.tol)
+        steps = _Search(problem, units, floor).steps(tol)
         outcome = drive(steps, options.max_iter or solver.max_iter)
-    if count is not None:
-        step = with_count(outcome.step.state, count)
+    step = outcome.step if count is None else with_count(outcome.step.state, count)
+    if isotropic and options.prior != "flat" and step.converged:
+        step = refined(relocated(step.state, keep_count=count is not None), tol)
+    if step.state.problem.noise is None and step.state.noise < floor:
+        held = replace(step.state.problem, noise=floor)
+        step = step._replace(
+            state=refined(condition_on(held, step.state.full_gamma(), floor)).state
+        )
+    if step is not outcome.step:
         outcome = outcome._replace(step=step, history=[*outcome.history, step.cost])
     result = conclude(outcome, units, options)
     share = outcome.step.state.problem.weight / problem.weight
@@ -65,14 +80,14 @@ class _Search:
     Those have a product of 1, so costs with and without a background can be compared.
     """
 
-    def __init__(self, problem: Problem, units: Units, least_noise: float) -> None:
+    def __init__(self, problem: Problem, units: Units, floor: float) -> None:
         columns = problem.dictionary.columns(np.arange(problem.dictionary.shape[1]))
         power, axes = eigh(dense.gram((columns * (units.coefficient.min() / units.coefficient)).T))
         self._power = power.clip(dense.EPSILON)
         self._columns, self._data = (
             dense.correlate(axes, each) for each in (columns, problem.data)
         )
-        self._given, self._mixing, self._floor = problem, units.mixing, least_noise / units.power
+        self._given, self._mixing, self._floor = problem, units.mixing, floor
         self._shape, self._share = np.ones(len(power)), 1.0
 
     def _restated(self, state: Conditional) -> Conditional:

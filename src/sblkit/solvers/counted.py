@@ -18,10 +18,11 @@ TOLERANCE = 1e-3
 STEPS = 50
 
 
-def _refined(state: Conditional) -> Step:
+def refined(state: Conditional, tol: float = TOLERANCE) -> Step:
+    """Optimise the variances and a learned noise, without admitting any group."""
     for _ in range(STEPS):
         s, q = state.slopes()
-        if np.abs(q / s - 1.0).max(initial=noise_error(state)) <= TOLERANCE:
+        if np.abs(q / s - 1.0).max(initial=noise_error(state)) <= tol:
             return Step(state, True)
         state = newton_step(state, state.curvature(NOTHING), NOTHING) or state
     return Step(state)
@@ -43,14 +44,14 @@ def _with_best(state: Conditional) -> Step | None:
         subset, s, q, fisher, _ = state.curvature(group)
         gamma = np.append(state.gamma, (q[-1] - s[-1]) / fisher[-1, -1]).clip(0.0)
         trials.append(condition(subset, gamma, state.noise))
-    return _refined(min(trials, key=lambda trial: trial.cost)) if trials else None
+    return refined(min(trials, key=lambda trial: trial.cost)) if trials else None
 
 
 def with_count(state: Conditional, count: int) -> Step:
     """Return a state of ``count`` groups, or of fewer if no further one would lower the cost."""
-    step, margin = _refined(state), LEAST_GAIN / state.problem.weight
+    step, margin = refined(state), LEAST_GAIN / state.problem.weight
     while len(step.state.gamma) > count:
-        step = _refined(_without(step.state, int(worth(step.state).argmin())))
+        step = refined(_without(step.state, int(worth(step.state).argmin())))
     while True:
         state, k = step.state, len(step.state.gamma)
         bases = [state] if k < count else (_without(state, position) for position in range(k))

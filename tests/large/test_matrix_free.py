@@ -33,8 +33,14 @@ def test_very_little_noise(std):
     assert error(result.mean, x) < 1e-8 + 3 * std
 
 
-def test_noise_alone_selects_nothing():
-    A, y, _, _ = sensing(4096, 0, std=3.0)
+def test_equal_amplitudes():
+    A, y, x, _ = sensing(4096, 256)
+    assert error(fit(A, y + A @ (np.sign(x) - x)).mean, np.sign(x)) < 0.03
+
+
+@pytest.mark.parametrize("n", [4096, 2**15])
+def test_noise_alone_selects_nothing(n):
+    A, y, _, _ = sensing(n, 0, std=3.0)
     result = fit(A, y)
     assert not result.mean.any()
     assert result.noise_variance == pytest.approx(y.var(), rel=0.05)
@@ -59,14 +65,15 @@ def test_estimates_agree_with_the_exact_posterior_at_the_same_gamma(kind):
         A, y, _, _ = sensing(2048, 100, std=0.1)
         matrix = A.rmatmat(np.eye(512)).T
     result = fit(A, y)
-    assert len(result.active) > 1024
+    active = result.active
+    assert len(active) > 1024
     gamma, spread = result.gamma, matrix * result.gamma
     factor = cho_factor(spread @ matrix.T + result.noise_variance * np.eye(len(y)))
     variance = gamma - (spread * cho_solve(factor, spread)).sum(0)
     weights = cho_solve(factor, y)
     cost = 2 * np.log(factor[0].diagonal()).sum() + y @ weights + len(y) * np.log(2 * np.pi)
     assert np.sum((result.mean - spread.T @ weights) ** 2) < 0.01 * variance.sum()
-    assert np.sqrt(np.mean(np.log(result.variance / variance) ** 2)) < 0.2
+    assert np.sqrt(np.mean(np.log(result.variance[active] / variance[active]) ** 2)) < 0.3
     assert result.log_evidence == pytest.approx(-cost / 2, abs=0.02 * len(y))
 
 

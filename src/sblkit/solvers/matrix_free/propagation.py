@@ -44,11 +44,15 @@ NARROWEST, SUREST = 1e-9, 0.999
 # or less than so many nats, which chance alone can do.
 SPARSE_ENOUGH, CHANCE = 0.12, 12.0
 
+# A few calm steps may be only a turning point, so it takes this many to stop; fewer once sparse.
+CALM, CALM_IF_SPARSE = 5, 2
+
 # Near the limit of recovery the doubt sinks slowly before it drops, so its fall counts this much.
 BOTTLENECK = 4.0
 
-# A plainer mixture is given up if it predicts worse by this many standard errors.
-STANDARD_ERRORS = 4.0
+# A plainer mixture is given up if it predicts worse by this factor. Less may be the other's
+# optimism.
+WORSE = 1.5
 
 
 def propagate(
@@ -61,9 +65,8 @@ def propagate(
     problem, space = prober.problem, prober.space
     mixtures = [ClusteredMixture(problem, scale, clustered=prober.pooled) for scale in scales]
     sites = _Sites(prober)
-    noise, mean, calm = max(problem.host.noise or 0.0, START_NOISE), 0.0, False
+    noise, mean, calm = max(problem.host.noise or 0.0, START_NOISE), 0.0, 0
     level = math.inf
-    tolerance = 1.0 + STANDARD_ERRORS / math.sqrt(problem.host.weight * problem.host.n_rows)
     fallback: tuple[ProbedStep, bool] | None = None
     while True:
         estimate = prober.estimate(sites.variance, noise, sites.centre)
@@ -76,21 +79,21 @@ def propagate(
         # Squared errors are counted in doubts, which makes every column count alike.
         risk = space.total(belief.variance / estimate.doubt) + 1.0
         change = space.total(space.power(mean - before) / estimate.doubt) / risk
-        # One calm step may be only a turning point.
         level, above = problem.typical(estimate.doubt), level
         drift = max(abs(math.log(noise / estimate.noise)), BOTTLENECK * math.log(above / level))
-        was_calm, calm = calm, max(change, drift) <= tol
-        settled = calm and was_calm
+        calm = calm + 1 if max(change, drift) <= tol else 0
+        sparse = calm >= CALM_IF_SPARSE and _is_sparse(problem, estimate, belief, risk)
+        settled = sparse or calm >= CALM
 
         gamma = _same_mean(problem, belief, estimate.doubt)
         cost = prober.rough_cost(estimate._replace(variance=gamma, mean=mean))
         surprise = estimate.noise * problem.host.n_rows / estimate.spare
         step = ProbedStep(gamma, estimate, cost, settled, belief.inclusion, True, surprise)
         if settled:
-            end = step, _is_sparse(problem, estimate, belief, risk)
+            end = step, sparse
             if fallback is not None:
                 # The readings alone cannot foresee where a plainer mixture will lead.
-                return fallback if surprise > tolerance * fallback[0].surprise else end
+                return fallback if surprise > WORSE * fallback[0].surprise else end
             if not (plainer := mixture.plainer(power, estimate.doubt, belief)):
                 return end
             mixtures, belief, fallback = [plainer[0]], plainer[1], end

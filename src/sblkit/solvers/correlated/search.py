@@ -12,6 +12,7 @@ from itertools import islice
 import numpy as np
 from scipy.special import expit
 
+from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional
 from sblkit.inference.correlated.prior import CorrelatedPrior, Derivatives, Point
 from sblkit.inference.inclusion import FAINTEST, evidence_gain
@@ -56,9 +57,9 @@ BOUNCE = 0.5
 # Doubtful groups with less than this share of the variance are left to `_without_stragglers`.
 SLIGHT = 0.01
 
-# Nats added to the price of a group when starts are compared. A few groups that span all the rows
-# can stand in for the noise at almost no cost.
-SURCHARGE = 1.0
+# When starts are compared, each group pays a nat more, up to this many. A few groups that span all
+# the rows can stand in for the noise at almost no cost.
+SURCHARGE = 3
 
 # A second search is made if it can undo this correlation, and the first left a group in doubt.
 WORTH_UNDOING = 0.3
@@ -84,7 +85,9 @@ def _everything(problem: Problem) -> Conditional:
     state = start(problem, SOLVERS["mackay", "flat"], "flat", None, WARM_NOISE)
     for _ in range(WARM_UP):
         state = apply_rule(mackay_rule, state)
-    return state
+    # Without noise, idle variances fall so fast that rounding would hide their slopes.
+    alive = state.gamma > dense.EPSILON * state.gamma.max(initial=0.0)
+    return state if alive.all() else condition(state.subset, state.gamma * alive, state.noise)
 
 
 def worth(point: Point, derivatives: Derivatives) -> Array:
@@ -245,7 +248,7 @@ def _best_start(prior: CorrelatedPrior) -> Generator[Point, None, Point]:
         ends.append((yield from descend_priced(prior, prior.searched(_greedy, correlation), ROUGH)))
     elif not few and (doubtful.any() or not len(gamma)) and abs(correlation) >= WORTH_UNDOING:
         ends.append((yield from descend_priced(prior, prior.searched(_search, correlation), ROUGH)))
-    return min(ends, key=lambda end: _objective(end, True) + SURCHARGE * len(end.state.gamma))
+    return min(ends, key=lambda end: _objective(end, True) + min(len(end.state.gamma), SURCHARGE))
 
 
 def correlated_search(

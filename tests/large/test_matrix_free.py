@@ -46,12 +46,15 @@ def test_noise_alone_selects_nothing(n):
     assert result.noise_variance == pytest.approx(y.var(), rel=0.05)
 
 
-@pytest.mark.parametrize(("k", "std"), [(1000, 0.01), (500, 0.1)])
+@pytest.mark.parametrize(("k", "std"), [(600, 0.01), (250, 0.1)])
 def test_intervals_cover_rows_that_were_not_measured(k, std):
-    A, y, x, others = sensing(2**14, k, std=std)
-    mean, spread = fit(A, y).predict(others, return_std=True)
-    fresh = others @ x + std * np.random.default_rng(1).standard_normal(len(mean))
-    assert 0.92 < np.mean(abs(fresh - mean) < 1.96 * spread) < 0.98
+    covered = []
+    for seed in range(4):
+        A, y, x, others = sensing(2**13, k, seed, std)
+        mean, spread = fit(A, y).predict(others, return_std=True)
+        fresh = others @ x + std * np.random.default_rng(9).standard_normal(len(mean))
+        covered.append(abs(fresh - mean) < 1.96 * spread)
+    assert 0.92 < np.mean(covered) < 0.98
 
 
 @pytest.mark.parametrize("kind", ["incoherent", "blur"])

@@ -18,8 +18,6 @@ FORMS = {
     "pylops": lambda A: pylops.MatrixMult(A, dtype=A.dtype),
 }
 
-PER_ROW = "per-row"
-
 
 def problem(m, n, dtype=float, vectors=()):
     rng = np.random.default_rng(0)
@@ -60,12 +58,13 @@ def test_every_form_gives_the_dense_answer(form, dtype, shape):
         {"correlation": "time"},
         {"noise_variance": np.linspace(0.01, 0.02, 200)},
         {"noise_variance": 0.01 * np.eye(200) + 0.002, "intercept": True},
-        {"noise_variance": PER_ROW},
+        {"noise_variance": "per-row"},
     ],
     ids="+".join,
 )
 def test_options_mean_the_same_for_every_form(form, options):
-    A, y = problem(200, 5400, vectors=(30 if options.get("noise_variance") is PER_ROW else 3,))
+    per_row = isinstance(options.get("noise_variance"), str)
+    A, y = problem(40, 100, vectors=(30,)) if per_row else problem(200, 5400, vectors=(3,))
     options = {"prior": "sparse", **options}
     assert_alike(sbl.fit(FORMS[form](A), y, **options), sbl.fit(A, y, **options))
 

@@ -81,7 +81,7 @@ def _conclude(
         return conclude(exact, units, replace(options, solver="matrix-free"))
 
     warn_of(outcome.complaint)
-    estimate = prober.polish(step.gamma, step.estimate)
+    estimate = prober.sharpen(prober.polish(step.gamma, step.estimate))
     history = [*outcome.history[:-1], prober.cost(estimate)]
     variance, covariance = _uncertainty(prober, estimate, active)
     surprise = host.n_rows * estimate.noise / estimate.spare

@@ -5,7 +5,7 @@ is solved shows how well the data are. Every variance follows from one number pe
 *doubt*: the variance with which the data determine that coefficient, given the priors of the
 others. With prior variance v, the posterior variance is ``v doubt / (v + doubt)``.
 
-The probes are drawn once, so the estimates move smoothly and an iteration on them can converge.
+The probes stay fixed, so the estimates move smoothly and an iteration on them can converge.
 """
 
 import math
@@ -18,8 +18,9 @@ from sblkit.linalg.iterative import TINY, Solution, conjugate_gradients, mean_lo
 from sblkit.model.column_norms import RUN
 from sblkit.model.product_problem import ProductProblem
 
-# A column's own doubt takes this many probes to find within 25%. Pooled doubts need few.
-OWN_PROBES = 12
+# Each column's own doubt is found well enough to steer by with this many probes. Variances that
+# are reported take this many batches of them.
+OWN_PROBES, BATCHES = 12, 4
 
 # Pooled doubts use enough probes for this many noise samples, which fix the noise within 2%.
 POOLED_SAMPLES = 4096
@@ -86,16 +87,18 @@ class Prober:
 
     def __init__(self, problem: ProductProblem, pooled: bool, rng: np.random.Generator) -> None:
         self.problem, self.pooled, self.space, self._rng = problem, pooled, problem.space, rng
-        operator, space = problem.operator, problem.space
-        m, n = operator.shape
-        self._count = count = probe_count(m, pooled)
-        self._draws = space.put(random_signs(rng, (count, n), operator.is_complex))
-        self._noises = space.put(random_signs(rng, (count, m), operator.is_complex))
-        self._luck = None
-        if not pooled:
-            seen = space.power(operator.backward(self._noises)) / (count * problem.energy)
-            self._luck = space.xp.log(space.xp.clip(seen, 0.25, 4.0))
+        self._count = probe_count(problem.operator.shape[0], pooled)
         self._last: Estimate | None = None
+        self._draw()
+
+    def _draw(self) -> None:
+        operator, space, count = self.problem.operator, self.space, self._count
+        m, n = operator.shape
+        self._draws = space.put(random_signs(self._rng, (count, n), operator.is_complex))
+        self._noises = space.put(random_signs(self._rng, (count, m), operator.is_complex))
+        if not self.pooled:
+            seen = space.power(operator.backward(self._noises)) / (count * self.problem.energy)
+            self._luck = space.xp.log(space.xp.clip(seen, 0.25, 4.0))
 
     def estimate(
         self, variance: Tensor, noise: float, centre: Tensor = 0.0, care: float = 1.0
@@ -148,6 +151,17 @@ class Prober:
             if last.variance is variance
             else self.estimate(variance, last.noise, care=FINAL_CARE)
         )
+
+    def sharpen(self, estimate: Estimate) -> Estimate:
+        """Return a polished estimate with each column's own doubt averaged over further probes."""
+        if self.pooled:
+            return estimate
+        logs = self.space.xp.log(estimate.doubt)
+        for batch in range(2, BATCHES + 1):
+            self._draw()
+            estimate = self.estimate(estimate.variance, estimate.noise, care=FINAL_CARE**batch)
+            logs += self.space.xp.log(estimate.doubt)
+        return estimate._replace(doubt=self.space.xp.exp(logs / BATCHES))
 
     def _doubt(
         self, variance: Tensor, noise: float, guess: Tensor, left: Tensor, s: Tensor

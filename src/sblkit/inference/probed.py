@@ -31,6 +31,9 @@ MEAN_ERROR, PROBE_ERROR = 3e-3, 3e-2
 # A mean that may be reported is solved this much more accurately.
 FINAL_CARE = 10.0
 
+# Beyond that, the probes are solved more accurately too. Variances that are reported take this.
+SHARP_CARE = 1e4
+
 # A solve ends after this many steps. The next one goes on from there.
 MAX_STEPS = 200
 
@@ -129,9 +132,8 @@ class Prober:
         )
         offsets = xp.sqrt(variance) * self._draws
         noises = self._noises * -math.sqrt(noise)
-        errors, scores, _ = system.solve(
-            noises, offsets, spread, allowance * PROBE_ERROR * self._count
-        )
+        target = allowance * PROBE_ERROR * self._count / max(care / FINAL_CARE, 1.0)
+        errors, scores, _ = system.solve(noises, offsets, spread, target)
 
         left = space.power(errors) * system.precision / self._count + (1.0 - system.active)
         doubt = self._doubt(variance, noise, doubt, left, space.power(scores) / self._count)
@@ -156,11 +158,11 @@ class Prober:
         """Return a polished estimate with each column's own doubt averaged over further probes."""
         if self.pooled:
             return estimate
-        logs = self.space.xp.log(estimate.doubt)
-        for batch in range(2, BATCHES + 1):
+        logs = 0.0
+        for _ in range(BATCHES):
             self._draw()
-            estimate = self.estimate(estimate.variance, estimate.noise, care=FINAL_CARE**batch)
-            logs += self.space.xp.log(estimate.doubt)
+            estimate = self.estimate(estimate.variance, estimate.noise, care=SHARP_CARE)
+            logs = logs + self.space.xp.log(estimate.doubt)
         return estimate._replace(doubt=self.space.xp.exp(logs / BATCHES))
 
     def _doubt(

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sblkit.linalg.arrays import Tensor
+from sblkit.linalg.dense import Array
 from sblkit.linalg.iterative import TINY
 from sblkit.model.product_problem import ProductProblem
 
@@ -29,8 +30,12 @@ FAINT_PRICE, PLAIN_STEPS = 4.0, 5
 # A probability of being zero that is smaller than this may be only rounding.
 ROUNDED = 1e-12
 
-# The offsets of a group's neighbours, and how often it may be like one. Wavelets mostly are.
-NEIGHBOURS, KINSHIPS = (-1, 1), (0.1, 0.3, 0.6, 0.85)
+# How often a group may be like one of its neighbours. Wavelets mostly are.
+KINSHIPS = (0.1, 0.3, 0.6, 0.85, 0.95)
+
+# Once adjacent groups prove alike, the neighbours become those at this many distances, on both
+# sides. The distances are learned, and so include the length of an image's rows.
+DISTANCES = 4
 
 # Each step up that list must gain this many nats, so that chance alone does not climb it.
 KINSHIP_PRICE = 5.0
@@ -84,7 +89,8 @@ class ClusteredMixture:
         self.weights = np.append(1.0 - density, np.full(len(SPREADS), density / len(SPREADS)))
         self.variances = SPREADS * problem.host.n_rows / (n * density)
         self._floors = FAINT
-        self._clustered = clustered and problem.groups.count > len(NEIGHBOURS)
+        self._clustered = clustered and problem.groups.count > 2 * DISTANCES
+        self._distances, self._kin_steps = [1], 0
 
     def update(self, power: Tensor, doubt: Tensor) -> Belief:
         """Return the belief for readings of this ``power``, and take a step of EM."""
@@ -141,12 +147,16 @@ class ClusteredMixture:
         if not self._clustered:
             return members, evidence
         # The neighbours are judged on their own readings, or a group would hear its own echo.
-        near = sum(xp.roll(members, shift, axis=1) for shift in NEIGHBOURS) / len(NEIGHBOURS)
+        shifts = [side * distance for distance in self._distances for side in (-1, 1)]
+        near = sum(xp.roll(members, shift, axis=1) for shift in shifts) / len(shifts)
         zero *= xp.clip(1.0 - xp.sum(near, axis=0), 0.0, None)
         near *= slabs
         advantage = xp.sum(near, axis=0) + zero - 1.0
         kinship, gain = self._kinship(advantage)
         if kinship:
+            self._kin_steps += 1
+            if self._kin_steps in (2, 6):
+                self._distances = _likest(space.get(xp.sum(members, axis=0)))
             members = (members + kinship * (near - members)) / (1.0 + kinship * advantage)
         # Each pair of neighbours was counted from both sides.
         return members, evidence + gain / 2
@@ -170,3 +180,10 @@ class ClusteredMixture:
         counts = np.append(max(count - counts.sum(), 0.0), counts) + PSEUDO_COUNT
         counts[1:] *= np.clip((counts / (count * self.weights))[1:] ** (length - 1.0), *LEAP)
         self.weights = counts / counts.sum()
+
+
+def _likest(inclusion: Array) -> list[int]:
+    """Return the distances at which groups are most alike."""
+    spectrum = np.fft.rfft(inclusion - inclusion.mean())
+    likeness = np.fft.irfft(np.abs(spectrum) ** 2, len(inclusion))[1 : len(inclusion) // 2 + 1]
+    return [int(i) + 1 for i in np.argsort(-likeness, kind="stable")[:DISTANCES]]

@@ -108,8 +108,8 @@ def _weigh(
     sparse, bar = best.shrunk(), MIXTURE_PRICE - objective(best.step.state)
     average, probability = None, best.inclusion
     if slab.converged and slab.log_evidence > bar:
+        probability = best.blended(averager.subset.chosen, slab.probability, slab.log_evidence - bar)
         average, bar = slab, slab.log_evidence
-        probability = best.blended(averager.subset.chosen, slab.probability)
     if best.crowded and slab.tail_gain > PROMISING:
         tail = yield from averager.run(best.step.state, heavy_tailed=True)
         if tail.converged and tail.log_evidence > bar + MIXTURE_PRICE:

@@ -23,6 +23,10 @@ HEAVY_LOAD = 0.17
 # Active columns are tangled if the others leave one of them less than this share of its energy.
 TANGLED = 0.3
 
+# A slab's say in an inclusion grows from the first share to the second as it becomes sure,
+# and as its evidence leads the support's by more than this many nats.
+LEAST_SAY, MOST_SAY, CLEAR_LEAD = 0.4, 0.9, 8.0
+
 
 class Signs(NamedTuple):
     """What a settled support shows. Each field is a number, or has an entry for each problem.
@@ -86,6 +90,12 @@ class Signs(NamedTuple):
         with np.errstate(divide="ignore", invalid="ignore"):
             ratio = np.where(outside > 0, (gap / within) / (outside / beyond), 1.0)
         return np.log(ratio) * np.sqrt(self.weight / (1 / within + 1 / beyond)) * (within > 0.5)
+
+
+def blend(inclusion: Array, slab: Array, lead: Any) -> Array:
+    """Mix the inclusion from one support, which sees too few, with a slab's, which sees too many."""
+    say = LEAST_SAY + (MOST_SAY - LEAST_SAY) * slab**4 * lead / (lead + CLEAR_LEAD)
+    return inclusion + say * (slab - inclusion)
 
 
 def shrink(gamma: Array, alone: Array, needed: Array) -> Array:

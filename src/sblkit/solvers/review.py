@@ -7,7 +7,7 @@ from sblkit.inference.exchange import exchanges
 from sblkit.inference.inclusion import Doubt, optimism
 from sblkit.inference.sketch import Sketch
 from sblkit.linalg.dense import Array
-from sblkit.solvers.doubts import SURE, Signs, shrink
+from sblkit.solvers.doubts import SURE, Signs, blend, shrink
 from sblkit.solvers.driver import Step
 from sblkit.solvers.moves import worth
 from sblkit.solvers.priced import crowding, price_after
@@ -76,18 +76,17 @@ class Review:
         tangled = self._signs._replace(least_alone=self._alone[order]).tangled()
         return self.step.state.subset.chosen[order[tangled]]
 
-    def blended(self, groups: Array, probability: Array) -> Array:
-        """Return the mean of `inclusion` and a learned slab's ``probability`` for ``groups``.
+    def blended(self, groups: Array, probability: Array, lead: float) -> Array:
+        """Return `inclusion` blended with a learned slab's ``probability`` for ``groups``.
 
-        One support overlooks faint groups, and a slab sees too many. But the slab judges each
-        column alone, so it has no say between copies of a column.
+        The slab judges each column alone, so it has no say between copies of a column.
         """
-        blend, pairs, state = self.inclusion / 2, self._pairs, self.step.state
-        blend[groups] += probability / 2
+        mixed, pairs, state = self.inclusion.copy(), self._pairs, self.step.state
+        mixed[groups] = blend(mixed[groups], probability, lead)
         equal = state.scan_s()[pairs.column] < COPY * pairs.s
         for copies in pairs.column[equal], state.subset.chosen[pairs.position[equal]]:
-            blend[copies] = self.inclusion[copies]
-        return blend
+            mixed[copies] = self.inclusion[copies]
+        return mixed
 
     def shrunk(self) -> Step:
         """Scale each coefficient by the probability that it is needed, and drop the improbable.

@@ -18,7 +18,7 @@ from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.mixture import ScaleMixture, Tilt
-from sblkit.solvers.averaging.run import MOST_ITERATIONS, NOISE_STEP, Average, Start
+from sblkit.solvers.averaging.run import MIXTURE_FREEDOM, MOST_ITERATIONS, NOISE_STEP, Average, Start
 
 T = TypeVar("T")
 
@@ -87,7 +87,7 @@ def propagate(subset: Subset, start: Start, beat: T) -> Generator[T, None, Avera
         1.0 - tilt.membership[0],
         problem.noise or noise,
         min(evidence[-3:]),
-        _surprise(state, wide, dense.inner(s, tilt.variance)),
+        _surprise(state, wide, dense.inner(s, tilt.variance) + MIXTURE_FREEDOM),
         float(tilt.variance.sum()),
         settled,
         _tail_gain(subset, mixture, s, q, tilt) if is_spike and settled else np.inf,

@@ -17,6 +17,9 @@ NOISE_STEP = 5.0
 
 MOST_ITERATIONS = 100
 
+# Learning a mixture's sparsity and scale uses up degrees of freedom, as coefficients do.
+MIXTURE_FREEDOM = 2.0
+
 # A slab that leaves this share of the data to the noise has found no support.
 DROWNED = 0.15
 

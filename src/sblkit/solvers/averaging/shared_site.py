@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sblkit.inference.inclusion import optimism
 from sblkit.inference.stacked.problems import Problems
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.mixture import CREDIT, VARIANCE_STEP
-from sblkit.solvers.averaging.run import MOST_ITERATIONS, NOISE_STEP, Average, Start
+from sblkit.solvers.averaging.run import MIXTURE_FREEDOM, MOST_ITERATIONS, NOISE_STEP, Average, Start
 
 # Sites take whole steps at first. Steps shorten by this factor, to this least length, so that an
 # oscillation dies down.
@@ -110,7 +111,8 @@ def propagate(everyone: Problems, starts: Sequence[Start]) -> Averages:
             ended, membership = rows[done], membership[done]
             found.gamma[ended] = gain[done] / (left[done, None, :] @ membership)[:, 0]
             found.mean[ended], found.probability[ended] = mean[done], 1.0 - membership[:, 0]
-            outcome = noise, evidence.min(1), noise * problems.n_rows / spare, spread, settled
+            surprise = noise * problems.n_rows / spare * optimism(MIXTURE_FREEDOM, spare) ** 2
+            outcome = noise, evidence.min(1), surprise, spread, settled
             for field, values in zip(found[3:], outcome, strict=True):
                 field[ended] = values[done]
         if done.all():

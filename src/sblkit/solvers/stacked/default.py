@@ -15,6 +15,7 @@ from sblkit.linalg.dense import Array
 from sblkit.solvers.averaging.run import DROWNED, QUIET_START, START_NOISE, Found
 from sblkit.solvers.averaging.shared_site import MOST_COHERENCE, Averages, propagate, suits
 from sblkit.solvers.default import MIXTURE_PRICE, TOLERATED_LOSS
+from sblkit.solvers.doubts import blend
 from sblkit.solvers.moves import LEAST_GAIN
 from sblkit.solvers.stacked.local import MOST_SLOTS, forward_path, settle
 from sblkit.solvers.stacked.review import review
@@ -78,9 +79,9 @@ def search(problems: Problems, tol: float, average: bool) -> Answers:
         solved[rows[~slab.converged]] = False
         if average:
             bar = MIXTURE_PRICE - least[rows]
-            blended = slab.log_evidence > bar
-            best.inclusion[rows[blended]] += slab.probability[blended]
-            best.inclusion[rows[blended]] /= 2
+            blended, lead = slab.log_evidence > bar, (slab.log_evidence - bar)[:, None]
+            won = rows[blended]
+            best.inclusion[won] = blend(best.inclusion[won], slab.probability[blended], lead[blended])
             is_heavy = _try_tail(problems[rows], supports.take(rows), best.crowded[rows], slab, bar)
             _adopt(answers, rows, slab, blended | is_heavy, is_heavy)
             hard &= ~is_heavy

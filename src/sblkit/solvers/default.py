@@ -22,6 +22,7 @@ from sblkit.solvers.averaging.choice import Averager, averagers
 from sblkit.solvers.averaging.run import DROWNED, Average
 from sblkit.solvers.driver import Step
 from sblkit.solvers.moves import LEAST_GAIN, paired
+from sblkit.solvers.noiseless import MOST_LOAD, exact_fit, worth_trying
 from sblkit.solvers.patches import rearrange
 from sblkit.solvers.priced import descend, objective, price_after
 from sblkit.solvers.review import Review
@@ -30,10 +31,8 @@ from sblkit.solvers.review import Review
 CHEAP = 1e8
 
 # A slab that counts more non-zeros than this share of the rows may have missed a sharper answer.
-BLURRED = 0.42
-
-# A second start has at most this many columns for each row.
-MOST_LOAD = 0.9
+# Few rows leave more to chance, so the bar is lower by this multiple of their square root.
+BLURRED, LEEWAY = 0.6, 2.0
 
 # The parameters of a mixture cost this many nats, and those of its heavy tail as many again.
 MIXTURE_PRICE = 2.5
@@ -55,7 +54,7 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
         found = best.step.state
         mean = rearrange(found.problem, _full_mean(found), found.noise, best.suspects()).mean
         best = yield from _better(best, found.problem, dense.row_energy(mean), found.noise, tol)
-    answer = None
+    answer, subset = None, None
     in_doubt = best.doubted or (best.tangled and not patchable)
     for averager in averagers(best.step.state, best.distinct) if in_doubt else ():
         slab = yield from averager.run(best.step.state, heavy_tailed=False)
@@ -63,10 +62,23 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
         best = yield from _better(best, subset.problem, _likely(subset, slab), slab.noise, tol)
         if average and best.doubted:
             answer, chosen = yield from _weigh(best, slab, averager)
-        blurred = slab.probability.sum() > BLURRED * subset.problem.n_rows and slab.noise < DROWNED
-        if (slab.converged and not blurred) or not (chosen is None or chosen is slab):
+        if not (best.doubted and _is_blurred(slab, averager) and (chosen is None or chosen is slab)):
             break
+    else:
+        if subset is not None and not best.tangled and worth_trying(subset.problem):
+            exact = yield from exact_fit(subset, Step(best.step.state))
+            if exact is not None:
+                won = yield from _better(best, subset.problem, exact.full_gamma(), exact.noise, tol)
+                best, answer = won, answer if won is best else None
     yield answer or (best.shrunk() if average else best.step)
+
+
+def _is_blurred(slab: Average, averager: Averager) -> bool:
+    """Whether a slab counts so many non-zeros that it may have missed a sharper answer."""
+    rows = averager.subset.problem.n_rows
+    many = slab.probability.sum() > BLURRED * rows - LEEWAY * rows**0.5
+    # A shared site has already been started again if it drowned.
+    return not slab.converged or (many and (slab.noise < DROWNED or averager.stack is None))
 
 
 def _likely(subset: Subset, slab: Average) -> Array:

@@ -20,6 +20,9 @@ FEW_ROWS = 10
 # A local search is unreliable once the support takes this share of the rows of a wide problem.
 HEAVY_LOAD = 0.17
 
+# The load counts this many columns that the search may have missed, which matters with few rows.
+UNSEEN = 1.5
+
 # Active columns are tangled if the others leave one of them less than this share of its energy.
 TANGLED = 0.3
 
@@ -73,7 +76,7 @@ class Signs(NamedTuple):
 
     def loaded(self) -> Any:
         """Whether the support is large for a wide problem, and some of it is near the bar."""
-        load, is_wide = self.size / self.n_rows, self.shape[1] > self.n_rows
+        load, is_wide = (self.size + UNSEEN) / self.n_rows, self.shape[1] > self.n_rows
         return is_wide & (load > HEAVY_LOAD) & ((self.near > 0) | (load > 0.5))
 
     def tangled(self) -> Any:

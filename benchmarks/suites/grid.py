@@ -1,4 +1,4 @@
-"""`fit` and `predict` on awkward shapes, and the share of the machine's peak that large fits reach."""
+"""`fit` and `predict` on awkward shapes, and how near large fits come to the machine's peak."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,5 +1,6 @@
 """Turn what callers pass into clean arrays, or into an error that names the argument and cause."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,9 @@ def require(name: str, array: Array, good: Array, rule: str) -> None:
 def finite(name: str, value: Any, dimensions: tuple[int, ...]) -> Array:
     """Return `numbers` that hold no NaN or infinity."""
     array = numbers(name, value, dimensions)
-    require(name, array, np.isfinite(array), "finite (no NaN or infinity)")
+    # A sum of squares is quicker to take than a mask, and is finite only if every entry is.
+    if not math.isfinite(dense.energy(array.ravel("K"))):
+        require(name, array, np.isfinite(array), "finite (no NaN or infinity)")
     return array
 
 

@@ -26,7 +26,7 @@ def fit_direct(A: Any, y: Any, options: Options, counts: Array | None = None) ->
     """Fit with an exact solver. Each row is worth ``counts`` measurements, if they are given."""
     dictionary = as_dictionary(A)
     y = checks.measurements(y, dictionary.shape[0])
-    matrix = getattr(dictionary, "matrix", None)
+    matrix: Any = getattr(dictionary, "matrix", None)
     guards_noise = options.noise_variance is None and options.prior != "flat"
     if counts is None and guards_noise and matrix is not None:
         counts = measurement_counts(matrix, y, None)

@@ -132,7 +132,8 @@ class NewRows:
             raise ValueError(f"A_new has {whole.shape[1]} columns, but the fit had {n}")
         self._longest = max(whole.shape)
         if isinstance(whole, np.ndarray):
-            self._rows = dense.take_columns(whole, active)
+            every = np.array_equal(active, np.arange(n))
+            self._rows = whole if every else dense.take_columns(whole, active)
             if self._offset is not None:
                 self._rows = self._rows - self._offset
         elif isinstance(whole, Operator):

@@ -33,7 +33,7 @@ def posterior(A: Any, y: Any, gamma: Any, noise_variance: Any) -> Result:
     >>> sbl.posterior([[1, 0], [0, 1]], [2, 2], gamma=[3, 0], noise_variance=1).mean
     array([1.5, 0. ])
     """
-    dictionary = as_dictionary(A)
+    dictionary = as_dictionary(A, exact=False)
     m, n = dictionary.shape
     y = checks.measurements(y, m)
     gamma = checks.variances("gamma", gamma, n, "column of A")

@@ -146,7 +146,7 @@ class Conditional(ABC):
         return self._noise_slopes
 
     def prospects(self, candidates: Array) -> tuple[Subset, Array, Array, Array]:
-        """Return the subset with inactive ``candidates`` added, and their s, q and Fisher matrix."""
+        """Return the subset with inactive ``candidates``, and their s, q and Fisher matrix."""
         wider, groups = self.subset.extend(candidates), self.problem.groups.select(candidates)
         S = self.added_precision(wider)
         Q = dense.correlate(wider.columns[:, len(self.mean) :], self.residual)

@@ -102,6 +102,17 @@ class DowndatedCovariance(Covariance):
     def root_times(self, vectors: Array) -> Array:
         return self._standard_root_times(self.deviation[:, None] * vectors)
 
+    def variance_of(self, rows: Array) -> Array:
+        # The prior less what the data explain is quicker than the root, where it does not cancel.
+        variances, reach = [], self.reach * self.deviation
+        for part in dense.chunks(*rows.shape):
+            prior = dense.matvec(dense.abs2(rows[part]), self.deviation**2)
+            left = prior - dense.column_energy(dense.matmul(reach, dense.adjoint(rows[part])))
+            if (cancelled := left < CANCELLED * prior).any():
+                left[cancelled] = super().variance_of(rows[part][cancelled])
+            variances.append(left)
+        return np.concatenate(variances)
+
     def color(self, white: Array) -> Array:
         prior, noise = np.split(white, [len(self.deviation)])
         seen = dense.matmul(self.reach, prior) - dense.matmul(self.noise_reach, noise)

@@ -38,7 +38,7 @@ class Sketch:
         outside[state.subset.chosen] = False
         self._outside = outside.nonzero()[0]
         theta = self._q[self._outside] / self._s[self._outside]
-        least = np.argpartition(theta, min(WIDTH, len(theta)) - 1)[:WIDTH] if len(theta) else []
+        least = np.argpartition(theta, min(WIDTH, len(theta)) - 1)[:WIDTH]
         least = self._outside[least][np.argsort(theta[least], kind="stable")]
         probes = problem.groups.members(least)[:WIDTH]
         self._rows = np.zeros((len(self._outside), 0))

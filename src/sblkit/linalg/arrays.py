@@ -36,7 +36,7 @@ class Space:
 
     def put(self, array: Array) -> Tensor:
         """Return a NumPy array on this device."""
-        return self.xp.asarray(np.require(array, requirements="CW"), device=self.device)
+        return self.xp.asarray(np.require(array, requirements=("C", "W")), device=self.device)
 
     def get(self, tensor: Tensor) -> Array:
         """Return an array of this device as a NumPy array."""

@@ -40,7 +40,9 @@ def accumulate(series: Array, factor: float, backwards: bool = False) -> Array:
     if not series.size:
         return series
     if series.dtype.kind == "c":
-        real, imaginary = (accumulate(part, factor, backwards) for part in (series.real, series.imag))
+        real, imaginary = (
+            accumulate(part, factor, backwards) for part in (series.real, series.imag)
+        )
         return real + 1j * imaginary
     band = np.full((2, series.shape[-1]), -factor)
     sides = series.reshape(-1, series.shape[-1]).T

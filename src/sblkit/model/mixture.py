@@ -69,7 +69,7 @@ class ScaleMixture:
         return cls(weights / weights.sum(), variances)
 
     def spread_out(self, noise: float) -> "ScaleMixture":
-        """Return a heavy-tailed start near this spike and slab, for coefficients seen in ``noise``."""
+        """Return a heavy-tailed start near this spike and slab, given the ``noise`` of a cavity."""
         share, slab = self.weights[1], self.variances[1]
         weights = np.array([1.0 - share, share, 0.2 * share, 0.05 * share])
         variances = np.array([min(noise / 100, slab / 50), slab / 5, 2 * slab, 10 * slab])

@@ -1,8 +1,8 @@
 """The priors "sparse" and "auto": search for one support, and look further only if it is in doubt.
 
 1. A local search finds a support of low J. Usually that is the answer.
-2. If the search may have gone astray it gets a second start: from a search of small patches where
-   similar columns are tangled, and from propagation with a spike and slab otherwise.
+2. If the search may have gone astray it gets more starts: from small patches where similar columns
+   are tangled, from propagation with a spike and slab, and at last from EM without noise.
 3. If the signal may not be sparse, "auto" also tries a heavy-tailed prior. It reports an average
    over supports in place of one support when the evidence favours that and the answers differ.
 """
@@ -54,23 +54,33 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
         found = best.step.state
         mean = rearrange(found.problem, _full_mean(found), found.noise, best.suspects()).mean
         best = yield from _better(best, found.problem, dense.row_energy(mean), found.noise, tol)
+    answer = None
+    if best.doubted or (best.tangled and not patchable):
+        best, answer = yield from _look_further(best, tol, average)
+    yield answer or (best.shrunk() if average else best.step)
+
+
+def _look_further(
+    best: Review, tol: float, average: bool
+) -> Generator[Step, None, tuple[Review, Step | None]]:
+    """Try ever dearer starts. Return the best support, and the answer if averaging gave one."""
     answer, subset = None, None
-    in_doubt = best.doubted or (best.tangled and not patchable)
-    for averager in averagers(best.step.state, best.distinct) if in_doubt else ():
+    for averager in averagers(best.step.state, best.distinct):
         slab = yield from averager.run(best.step.state, heavy_tailed=False)
-        subset, answer, chosen = averager.subset, None, None
+        subset, answer, favoured = averager.subset, None, None
         best = yield from _better(best, subset.problem, _likely(subset, slab), slab.noise, tol)
         if average and best.doubted:
-            answer, chosen = yield from _weigh(best, slab, averager)
-        if not (best.doubted and _is_blurred(slab, averager) and (chosen is None or chosen is slab)):
-            break
-    else:
-        if subset is not None and not best.tangled and worth_trying(subset.problem):
-            exact = yield from exact_fit(subset, Step(best.step.state))
-            if exact is not None:
-                won = yield from _better(best, subset.problem, exact.full_gamma(), exact.noise, tol)
-                best, answer = won, answer if won is best else None
-    yield answer or (best.shrunk() if average else best.step)
+            answer, favoured = yield from _weigh(best, slab, averager)
+        is_heavy = favoured is not None and favoured is not slab
+        if is_heavy or not (best.doubted and _is_blurred(slab, averager)):
+            return best, answer
+    if subset is None or best.tangled or not worth_trying(subset.problem):
+        return best, answer
+    exact = yield from exact_fit(subset, Step(best.step.state))
+    if exact is None:
+        return best, answer
+    last = yield from _better(best, subset.problem, exact.full_gamma(), exact.noise, tol)
+    return last, answer if last is best else None
 
 
 def _is_blurred(slab: Average, averager: Averager) -> bool:
@@ -82,7 +92,7 @@ def _is_blurred(slab: Average, averager: Averager) -> bool:
 
 
 def _likely(subset: Subset, slab: Average) -> Array:
-    """Return a gamma for the groups that are probably non-zero, but fewer than could be resolved."""
+    """Return a gamma for the groups that are probably non-zero, as far as rows allow."""
     order = np.argsort(-slab.probability, kind="stable")
     room = np.cumsum(subset.groups.sizes[order]) <= MOST_LOAD * subset.problem.n_rows
     kept = order[room & (slab.probability[order] > 0.5)]
@@ -120,7 +130,9 @@ def _weigh(
     sparse, bar = best.shrunk(), MIXTURE_PRICE - objective(best.step.state)
     average, probability = None, best.inclusion
     if slab.converged and slab.log_evidence > bar:
-        probability = best.blended(averager.subset.chosen, slab.probability, slab.log_evidence - bar)
+        probability = best.blended(
+            averager.subset.chosen, slab.probability, slab.log_evidence - bar
+        )
         average, bar = slab, slab.log_evidence
     if best.crowded and slab.tail_gain > PROMISING:
         tail = yield from averager.run(best.step.state, heavy_tailed=True)

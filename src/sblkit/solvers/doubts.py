@@ -96,7 +96,7 @@ class Signs(NamedTuple):
 
 
 def blend(inclusion: Array, slab: Array, lead: Any) -> Array:
-    """Mix the inclusion from one support, which sees too few, with a slab's, which sees too many."""
+    """Mix one support's inclusion, which finds too few, with a slab's, which finds too many."""
     say = LEAST_SAY + (MOST_SAY - LEAST_SAY) * slab**4 * lead / (lead + CLEAR_LEAD)
     return inclusion + say * (slab - inclusion)
 

@@ -33,7 +33,7 @@ def averagers(found: Conditional, distinct: bool) -> Iterator["Averager"]:
     work, usable = m * n * min(m, n), problem.groups.total(problem.dictionary.energy) > 0
     plain = problem.groups.count == n and problem.data.shape[1] == 1 and usable.all()
     may_share = plain and distinct and SHARED_FROM < work <= SHARED_UP_TO
-    if m * n > MOST_ENTRIES or not (may_share or work <= OWN_UP_TO):
+    if m * n > MOST_ENTRIES or not usable.any() or not (may_share or work <= OWN_UP_TO):
         return
     subset, most = Subset(problem.compress(), np.flatnonzero(usable)), OWN_UP_TO
     if may_share and shared_site.suits(stack := _stack_of_one(subset)):

@@ -18,7 +18,13 @@ from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.mixture import ScaleMixture, Tilt
-from sblkit.solvers.averaging.run import MIXTURE_FREEDOM, MOST_ITERATIONS, NOISE_STEP, Average, Start
+from sblkit.solvers.averaging.run import (
+    MIXTURE_FREEDOM,
+    MOST_ITERATIONS,
+    NOISE_STEP,
+    Average,
+    Start,
+)
 
 T = TypeVar("T")
 

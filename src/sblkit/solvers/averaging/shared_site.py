@@ -15,7 +15,13 @@ from sblkit.inference.stacked.problems import Problems
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.mixture import CREDIT, VARIANCE_STEP
-from sblkit.solvers.averaging.run import MIXTURE_FREEDOM, MOST_ITERATIONS, NOISE_STEP, Average, Start
+from sblkit.solvers.averaging.run import (
+    MIXTURE_FREEDOM,
+    MOST_ITERATIONS,
+    NOISE_STEP,
+    Average,
+    Start,
+)
 
 # Sites take whole steps at first. Steps shorten by this factor, to this least length, so that an
 # oscillation dies down.

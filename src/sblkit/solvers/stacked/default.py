@@ -81,7 +81,9 @@ def search(problems: Problems, tol: float, average: bool) -> Answers:
             bar = MIXTURE_PRICE - least[rows]
             blended, lead = slab.log_evidence > bar, (slab.log_evidence - bar)[:, None]
             won = rows[blended]
-            best.inclusion[won] = blend(best.inclusion[won], slab.probability[blended], lead[blended])
+            best.inclusion[won] = blend(
+                best.inclusion[won], slab.probability[blended], lead[blended]
+            )
             is_heavy = _try_tail(problems[rows], supports.take(rows), best.crowded[rows], slab, bar)
             _adopt(answers, rows, slab, blended | is_heavy, is_heavy)
             hard &= ~is_heavy

@@ -19,9 +19,9 @@ from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import Dictionary
 from sblkit.model.noise import NOISE_FLOOR, Whitener
 from sblkit.solvers.driver import Outcome, Step
-from sblkit.solvers.priced import objective
 from sblkit.solvers.row_noise import RowNoise
 from sblkit.solvers.select import SOLVERS
+from sblkit.solvers.sparse.priced import objective
 
 # With fewer vectors, the weights that the learned variances give to the rows have no finite spread.
 FEWEST_VECTORS = 5

@@ -19,7 +19,7 @@ from sblkit.solvers.driver import Outcome
 from sblkit.solvers.laplace.classes import Classification, Settings, begin, combine, contests
 from sblkit.solvers.laplace.newton import LaplaceStep
 from sblkit.solvers.laplace.team import climb_with_teams
-from sblkit.solvers.moves import NOTHING
+from sblkit.solvers.sparse.moves import NOTHING
 
 # A batch holds this many entries, unless that is fewer than the first number of candidates. It
 # then holds up to the second number of entries (512 MB), and never fewer than the last of columns.

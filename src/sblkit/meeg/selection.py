@@ -18,12 +18,12 @@ from sblkit.meeg.noise import independent_share, with_background
 from sblkit.model.dictionary import DenseDictionary
 from sblkit.model.problem import Problem
 from sblkit.solvers.admission import Scout
-from sblkit.solvers.counted import refined, with_count
 from sblkit.solvers.driver import Step, drive
 from sblkit.solvers.newton import newton
 from sblkit.solvers.oriented import relocated
-from sblkit.solvers.priced import descend, objective, settle
 from sblkit.solvers.select import SOLVERS
+from sblkit.solvers.sparse.counted import refined, with_count
+from sblkit.solvers.sparse.priced import descend, objective, settle
 
 # Fits that are only a start for another stop at this tolerance.
 ROUGH = 5e-2

@@ -18,7 +18,7 @@ from sblkit.model.dictionary import Dictionary
 from sblkit.model.noise import Whitener
 from sblkit.offgrid.waves import Waves
 from sblkit.solvers.driver import Step, drive
-from sblkit.solvers.priced import descend
+from sblkit.solvers.sparse.priced import descend
 
 # The least noise variance, as a share of the data's power. It is above the core's, because the
 # phase of a wave is rounded in proportion to its number of cycles.

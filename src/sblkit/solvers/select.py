@@ -12,9 +12,9 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.model.problem import Problem
-from sblkit.solvers.default import sparse_search
 from sblkit.solvers.driver import Step
 from sblkit.solvers.newton import newton
+from sblkit.solvers.sparse.search import sparse_search
 from sblkit.solvers.textbook import convex_rule, em_rule, iterate, mackay_rule
 
 # Solvers that start from every column give this share of the data's power to the noise.

@@ -24,10 +24,10 @@ from sblkit.model.problem import Problem
 from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio, unrivalled
 from sblkit.solvers.correlated.step import determined, movable, stationarity, steps_from
 from sblkit.solvers.driver import Step, drive
-from sblkit.solvers.moves import NOTHING
 from sblkit.solvers.newton_step import rounding
-from sblkit.solvers.priced import NEAR, descend, objective, price_after
 from sblkit.solvers.select import SOLVERS, start
+from sblkit.solvers.sparse.moves import NOTHING
+from sblkit.solvers.sparse.priced import NEAR, descend, objective, price_after
 from sblkit.solvers.textbook import apply_rule, mackay_rule
 
 # Up to this many groups it is quicker to start with all of them than to search for a support.

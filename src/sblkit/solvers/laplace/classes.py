@@ -18,7 +18,7 @@ from sblkit.model.features import Features
 from sblkit.model.groups import Groups, Singletons
 from sblkit.solvers.driver import Outcome, drive
 from sblkit.solvers.laplace.newton import ROUGH_MODE, LaplaceStep, laplace_newton
-from sblkit.solvers.moves import NOTHING
+from sblkit.solvers.sparse.moves import NOTHING
 
 # The last expansion is within this many nats of the mode, and its Newton step is nearer still.
 EXACT_MODE = 1e-4

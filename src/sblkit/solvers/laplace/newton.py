@@ -15,7 +15,7 @@ from sblkit.inference.labels.laplace import Laplace, find_mode
 from sblkit.linalg import dense
 from sblkit.solvers.admission import Scout, unrivalled
 from sblkit.solvers.laplace.step import bounded_step
-from sblkit.solvers.moves import NOTHING
+from sblkit.solvers.sparse.moves import NOTHING
 
 # A column is a candidate once its q / s is this far above 1.
 ENTRY = 1.001

@@ -10,7 +10,7 @@ from sblkit.linalg import dense
 from sblkit.linalg.arrays import Tensor
 from sblkit.solvers.matrix_free.pruning import prune
 from sblkit.solvers.matrix_free.step import ProbedStep
-from sblkit.solvers.patches import rearrange
+from sblkit.solvers.sparse.patches import rearrange
 
 # The patches are searched after this many steps of pruning, which clear most stand-ins away.
 ROUGH_STEPS = 6

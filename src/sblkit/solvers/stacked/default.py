@@ -1,4 +1,4 @@
-"""The stages of `sblkit.solvers.default`, each applied to the problems of a stack that need it.
+"""The stages of `sblkit.solvers.sparse.search`, each applied to the problems of a stack that need it.
 
 The rules and thresholds are the same. The routes to a support and to an average differ, and a
 problem that is too hard for these is left unsolved.
@@ -14,9 +14,9 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.solvers.averaging.run import DROWNED, QUIET_START, START_NOISE, Found
 from sblkit.solvers.averaging.shared_site import MOST_COHERENCE, Averages, propagate, suits
-from sblkit.solvers.default import MIXTURE_PRICE, TOLERATED_LOSS
-from sblkit.solvers.doubts import blend
-from sblkit.solvers.moves import LEAST_GAIN
+from sblkit.solvers.sparse.doubts import blend
+from sblkit.solvers.sparse.moves import LEAST_GAIN
+from sblkit.solvers.sparse.search import MIXTURE_PRICE, TOLERATED_LOSS
 from sblkit.solvers.stacked.local import MOST_SLOTS, forward_path, settle
 from sblkit.solvers.stacked.review import review
 

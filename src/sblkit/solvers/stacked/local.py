@@ -12,7 +12,7 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.prior import marginal_price
 from sblkit.solvers.admission import entry_gain, ratio
-from sblkit.solvers.moves import LEAST_GAIN
+from sblkit.solvers.sparse.moves import LEAST_GAIN
 
 # A support takes at most this many columns, and this share of the rows. Past the first, arithmetic
 # outweighs Python; past the second, least squares is no guide.

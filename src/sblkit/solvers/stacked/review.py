@@ -1,4 +1,4 @@
-"""How far each support of a stack can be trusted, by the rules of `sblkit.solvers.doubts`."""
+"""How far each support of a stack can be trusted, by the rules of `sblkit.solvers.sparse.doubts`."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ from sblkit.inference.stacked.inclusion import StackDoubt
 from sblkit.inference.stacked.problems import Problems, Supports
 from sblkit.inference.stacked.stack import Stack
 from sblkit.linalg.dense import Array
-from sblkit.solvers.doubts import SURE, Signs, shrink
-from sblkit.solvers.priced import NEAR
+from sblkit.solvers.sparse.doubts import SURE, Signs, shrink
+from sblkit.solvers.sparse.priced import NEAR
 from sblkit.solvers.stacked.local import price_after, worth
 
 

@@ -15,8 +15,8 @@ from sblkit.model.noise import NOISE_FLOOR
 from sblkit.model.prior import marginal_price, support_price
 from sblkit.solvers.admission import Scout
 from sblkit.solvers.driver import Step
-from sblkit.solvers.moves import NOTHING, exchanged, find_leavers, find_offer, move, worth
 from sblkit.solvers.newton_step import newton_step, rounding
+from sblkit.solvers.sparse.moves import NOTHING, exchanged, find_leavers, find_offer, move, worth
 from sblkit.solvers.textbook import noise_error
 
 # The share of the price that is charged while the support grows.

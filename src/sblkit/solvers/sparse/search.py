@@ -21,11 +21,11 @@ from sblkit.model.problem import Problem
 from sblkit.solvers.averaging.choice import Averager, averagers
 from sblkit.solvers.averaging.run import DROWNED, Average
 from sblkit.solvers.driver import Step
-from sblkit.solvers.moves import LEAST_GAIN, paired
-from sblkit.solvers.noiseless import MOST_LOAD, exact_fit, worth_trying
-from sblkit.solvers.patches import rearrange
-from sblkit.solvers.priced import descend, objective, price_after
-from sblkit.solvers.review import Review
+from sblkit.solvers.sparse.moves import LEAST_GAIN, paired
+from sblkit.solvers.sparse.noiseless import MOST_LOAD, exact_fit, worth_trying
+from sblkit.solvers.sparse.patches import rearrange
+from sblkit.solvers.sparse.priced import descend, objective, price_after
+from sblkit.solvers.sparse.review import Review
 
 # Up to this many multiplications, propagation untangles a support as quickly as patches do.
 CHEAP = 1e8

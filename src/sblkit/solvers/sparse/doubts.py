@@ -6,7 +6,7 @@ import numpy as np
 
 from sblkit.linalg.dense import EPSILON, Array
 from sblkit.model.noise import NOISE_FLOOR
-from sblkit.solvers.priced import CROWDED
+from sblkit.solvers.sparse.priced import CROWDED
 
 # A group less likely than this, because a similar one could replace it, counts as near the bar.
 SURE = 0.9

@@ -7,10 +7,10 @@ from sblkit.inference.exchange import exchanges
 from sblkit.inference.inclusion import Doubt, optimism
 from sblkit.inference.sketch import Sketch
 from sblkit.linalg.dense import Array
-from sblkit.solvers.doubts import SURE, Signs, blend, shrink
 from sblkit.solvers.driver import Step
-from sblkit.solvers.moves import worth
-from sblkit.solvers.priced import crowding, price_after
+from sblkit.solvers.sparse.doubts import SURE, Signs, blend, shrink
+from sblkit.solvers.sparse.moves import worth
+from sblkit.solvers.sparse.priced import crowding, price_after
 
 # Of two columns that are copies, either leaves the other less than this share of its s.
 COPY = 0.01

@@ -6,8 +6,8 @@ from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional
 from sblkit.solvers.admission import ratio
 from sblkit.solvers.driver import Step
-from sblkit.solvers.moves import LEAST_GAIN, NOTHING, worth
 from sblkit.solvers.newton_step import newton_step
+from sblkit.solvers.sparse.moves import LEAST_GAIN, NOTHING, worth
 from sblkit.solvers.textbook import noise_error
 
 # q / s ranks single columns exactly, but groups only roughly, so this many are tried.

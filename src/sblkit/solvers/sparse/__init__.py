@@ -1,0 +1,1 @@
+"""The search for a support that pays its price, which `search` leads."""

@@ -1,4 +1,4 @@
-"""The stages of `sblkit.solvers.sparse.search`, each applied to the problems of a stack that need it.
+"""The stages of `sblkit.solvers.sparse.search`, for the problems of a stack that need them.
 
 The rules and thresholds are the same. The routes to a support and to an average differ, and a
 problem that is too hard for these is left unsolved.

@@ -1,4 +1,4 @@
-"""How far each support of a stack can be trusted, by the rules of `sblkit.solvers.sparse.doubts`."""
+"""How far each support of a stack can be trusted, by the rules of `sparse.doubts`."""
 
 from typing import NamedTuple
 

@@ -15,6 +15,9 @@ NOISE_FLOOR = 1e-18
 # A column that varies by less than this share of its mean is constant, up to rounding.
 CONSTANT = 4 * dense.EPSILON
 
+# A mean this many times the spread is subtracted twice, to remove what rounding leaves of it.
+LARGE_OFFSET = 100.0
+
 
 @dataclass(frozen=True)
 class Whitener:
@@ -68,10 +71,10 @@ class Whitener:
         if self.averager is not None:
             mean = dense.correlate(self.averager, rows)
             rows = rows - mean
-            # The second pass removes what rounding left of a large offset.
-            rows -= dense.correlate(self.averager, rows)
-            constant = dense.column_energy(rows) <= len(rows) * dense.abs2(CONSTANT * mean[0])
-            rows[:, constant] = 0.0
+            offset = len(rows) * dense.abs2(mean[0])
+            if (dense.column_energy(rows) < offset / LARGE_OFFSET**2).any():
+                rows -= dense.correlate(self.averager, rows)
+                rows[:, dense.column_energy(rows) <= CONSTANT**2 * offset] = 0.0
         if self.weights is None:
             return rows
         if self.weights.ndim == 1:

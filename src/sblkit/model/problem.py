@@ -14,6 +14,9 @@ from sblkit.model.groups import Groups
 # A dictionary that is not stored is never gathered into more entries than this (0.5 GB).
 MOST_GATHERED = 2**26
 
+# Reducing the rows pays when there are this many for each column.
+TALL = 1.5
+
 # The Cholesky factor of each living dictionary's Gram matrix, for problems that share it.
 _FACTORS: WeakKeyDictionary[Dictionary, Array | None] = WeakKeyDictionary()
 
@@ -52,11 +55,13 @@ class Problem:
     def compress(self) -> "Problem":
         """Return the same problem on n rows if it is tall, so that later work is free of m."""
         m, n = self.dictionary.shape
-        if m < 1.5 * n or (m * n > MOST_GATHERED and not _is_stored(self.dictionary)):
+        matrix, scale = _stored(self.dictionary)
+        if m < TALL * n or (m * n > MOST_GATHERED and matrix is None):
             return self
         size = self.dictionary.dtype.itemsize * 2.0 * n * (m + n)
         require_memory(size, f"reducing {m} rows to {n}", IN_PIECES)
-        matrix = self.dictionary.columns(np.arange(n))
+        if matrix is None:
+            matrix, scale = self.dictionary.columns(np.arange(n)), 1.0
         if self.dictionary not in _FACTORS:
             _FACTORS[self.dictionary] = dense.accurate_cholesky(dense.gram(matrix))
         factor = _FACTORS[self.dictionary]
@@ -73,14 +78,16 @@ class Problem:
             data = dense.matmul(root, solution)
         return replace(
             self,
-            dictionary=DenseDictionary(np.asfortranarray(root)),
+            dictionary=DenseDictionary(np.asfortranarray(root * scale)),
             data=data,
             outside=self.outside + dense.energy(rest),
         )
 
 
-def _is_stored(dictionary: Dictionary) -> bool:
+def _stored(dictionary: Dictionary) -> tuple[Array | None, Array | float]:
+    """Return the matrix that holds the dictionary, if one does, and the scale of its columns."""
     # Whitening a dense dictionary gives a dense one, so only scaling can hide it.
     if isinstance(dictionary, ScaledDictionary):
-        return _is_stored(dictionary.base)
-    return isinstance(dictionary, DenseDictionary)
+        matrix, scale = _stored(dictionary.base)
+        return matrix, scale * dictionary.scale
+    return dictionary.matrix if isinstance(dictionary, DenseDictionary) else None, 1.0

@@ -72,7 +72,9 @@ class Signs(NamedTuple):
         leans = (self.background > bar) | (self._excess_over_least_squares() > bar)
         # With nothing left to explain, only a smaller support could do better.
         unexplained = (self.misfit > NOISE_FLOOR * self.spare) & self.can_grow
-        return unexplained & ((self.near > CROWDED) | leans)
+        # One weak group among a very few is chance, so the share is taken of one group more.
+        near = self.near * (self.size + 0.5) / (self.size + 1.5)
+        return unexplained & ((near > CROWDED) | leans)
 
     def loaded(self) -> Any:
         """Whether the support is large for a wide problem, and some of it is near the bar."""

@@ -48,6 +48,7 @@ def problem(seed):
     vectors = () if rng.random() < 0.75 else (int(rng.choice([1, 3, 40])),)
     size = np.linalg.norm(A, axis=0)
     used = (rng.random(n) < rng.choice([0.0, 0.05, 0.2, 1.0])) / np.where(size > 0, size, np.inf)
+    used *= rng.choice([1.0, 1.0, 0.8]) ** np.arange(n)
     clean = A @ (draw(rng, (*vectors, n), is_complex) * used).T
     snr = rng.choice([-30, 0, 10, 20, 40, 100, np.inf])
     noise = (np.mean(np.abs(clean) ** 2) or 1.0) * 10 ** (-snr / 10)
@@ -56,7 +57,8 @@ def problem(seed):
     if rng.random() < 0.3:
         options["noise_variance"] = noise * (np.ones(m) if noise and rng.random() < 0.3 else 1.0)
     if rng.random() < 0.2:
-        options["groups"] = rng.integers(max(1, n // 3), size=n)
+        labels = rng.integers(max(1, n // rng.choice([3, 12])), size=n)
+        options["groups"] = np.sort(labels) if rng.random() < 0.5 else labels
     if rng.random() < 0.3 and m > 1:
         options["intercept"] = True
     if rng.random() < 0.35:
@@ -78,7 +80,11 @@ def faults(seed):
         found.append("a value is not finite, or a variance is negative")
     if not ((result.inclusion >= 0) & (result.inclusion <= 1)).all():
         found.append("an inclusion is not a probability")
-    if y.ndim == 1 and not np.iscomplexobj(y) and m >= 10 and not {"prior", "groups"} & {*options}:
+    fitted, spread = result.predict(A[:m], return_std=True)
+    surprise = np.mean(np.abs((fitted - y[:m]).T / spread) ** 2)
+    if "noise_variance" not in options and surprise > 5:
+        found.append(f"the residuals are {surprise:.3g} times their predicted variance")
+    if y.ndim == 1 and not np.iscomplexobj(y) and m >= 10 and "prior" not in options:
         ridge = BayesianRidge(fit_intercept=options.get("intercept", False)).fit(A[:m], y[:m])
         ours, theirs = (np.mean((guess - y[m:]) ** 2) for guess in (mean, ridge.predict(A[m:])))
         if ours > 3 * theirs + 1e-10 * np.mean(y**2):

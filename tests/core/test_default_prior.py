@@ -80,6 +80,15 @@ def test_a_compressible_signal_is_averaged_and_beats_one_support():
     assert np.median(gains) > 1.5
 
 
+@pytest.mark.parametrize("noise", [0.0, 0.01])
+def test_groups_of_unequal_strength_that_fill_the_rows_are_kept(noise):
+    rng = np.random.default_rng(0)
+    A, x = draw(rng, (100, 200)), draw(rng, 200) * np.repeat(0.4 ** np.arange(10), 20)
+    result = sbl.fit(A, A @ x + noise * draw(rng, 100), groups=20)
+    assert error_db(result.mean, x) < -20
+    assert result.inclusion[:40].min() > 0.99
+
+
 def test_spikes_under_a_blur_are_not_split():
     lag = np.subtract.outer(np.arange(200), np.arange(200)) * 0.25
     A, gaps = (1 - 2 * lag**2) * np.exp(-(lag**2)), []

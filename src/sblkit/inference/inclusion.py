@@ -97,9 +97,17 @@ class Doubt:
         self._state, self._slab, self._blur = state, slab, blur
 
         s, q = state.leave_out()
-        fit, penalty = map(total, fit_and_penalty(slab, s, q / blur))
+        # One column cannot tell its own variance, but a group can, and is judged at that.
+        groups = state.subset.groups
+        told = 1.0 - 1.0 / groups.sizes
+        own = groups.spread(slab ** (1.0 - told) * (state.gamma / blur) ** told)
+        fit, penalty = map(total, fit_and_penalty(own, s, q / blur))
         self._staying = weight * (fit - penalty)
-        self.needed = probability_needed(fit, penalty, *context)
+        # Without a group, the noise and all other variances could rise together, over all rows.
+        freed = context[3]
+        if freed is not None:
+            freed = np.where(groups.sizes > 1, problem.n_rows, freed)
+        self.needed = probability_needed(fit, penalty, *context[:3], freed)
         s = state.scan_s()
         new_fit, new_penalty = fit_and_penalty(slab, s / sizes, state.scan_q())
         outside = probability_missed(new_fit, sizes * new_penalty, *context) * (s > 0)

@@ -15,6 +15,9 @@ from sblkit.solvers.sparse.priced import crowding, price_after
 # Of two columns that are copies, either leaves the other less than this share of its s.
 COPY = 0.01
 
+# Shrinking is undone if it leaves this many times the residual that the noise accounts for.
+INDISPENSABLE = 3.0
+
 # Smaller corrections than this are not worth another factorisation.
 NEGLIGIBLE = 0.003
 
@@ -97,4 +100,9 @@ class Review:
         if max(factor - 1.0, 1.0 - needed.min(initial=1.0)) < NEGLIGIBLE:
             return self.step
         gamma = factor * shrink(state.gamma, self._alone, needed)
-        return self.step._replace(state=condition(state.subset, gamma, factor * state.noise))
+        shrunk = condition(state.subset, gamma, factor * state.noise)
+        spare, misfit = shrunk.noise_slopes()
+        # Each group was judged with the others in place. Together they may be indispensable.
+        if misfit > INDISPENSABLE * max(spare, state.noise_slopes()[1], 1.0):
+            return self.step
+        return self.step._replace(state=shrunk)

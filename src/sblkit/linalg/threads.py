@@ -6,30 +6,30 @@ the run ten times slower.
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-# The limit belongs to the process, so the first caller in sets it and the last one out lifts it.
-_lock, _limit, _callers = threading.Lock(), ExitStack(), 0
+# A limit must be lifted by the thread that set it: some libraries keep one for each thread, and for
+# the others threadpoolctl ignores every thread but the first. So runs that set one take turns.
+_turn = threading.RLock()
 
-# Finding the loaded libraries takes milliseconds.
-_controller = cache(ThreadpoolController)
+
+@cache
+def _blas_libraries() -> ThreadpoolController:
+    """Find the loaded libraries, which takes milliseconds."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Limit the BLAS to one thread, and restore its setting afterwards."""
-    global _callers
-    with _lock:
-        if not _callers:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _callers += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _callers -= 1
-            if not _callers:
-                _limit.close()
+    with _turn:
+        libraries = _blas_libraries()
+        if any(library.num_threads != 1 for library in libraries.lib_controllers):
+            with libraries.limit(limits=1):
+                yield
+            return
+    # The caller has set the limit already, as Dask's workers do, and runs may overlap.
+    yield

@@ -53,6 +53,24 @@ def test_renaming_classes_only_reorders_the_probabilities(model):
 
 
 @both
+@pytest.mark.parametrize("kind", [int, bool, float])
+def test_labels_may_be_numbers_held_as_objects(model, kind):
+    X, y = data(2)
+    boxed = pd.Series(y.astype(kind), dtype=object)
+    np.testing.assert_array_equal(probabilities(model, X, boxed), probabilities(model, X, y))
+    assert clone(model).fit(X, boxed).classes_.dtype == kind
+
+
+@both
+@pytest.mark.parametrize(
+    "labels", [["a", "b", None], ["a", "b", np.nan], [0, 1, None], ["a", "b", 1], [0, 1, np.nan]]
+)
+def test_a_missing_or_odd_label_is_pointed_at(model, labels):
+    with pytest.raises(ValueError, match=r"but y\[2\] is"):
+        clone(model).fit(np.eye(3), np.array(labels, object))
+
+
+@both
 @classes
 def test_separable_classes_with_a_class_of_one_member(model, n_classes):
     x = np.r_[np.linspace(0, 1, 20), np.linspace(3, 4, 20 * (n_classes - 2)), 8][:, None]

@@ -46,6 +46,8 @@ BAD_FITS = [
     ({"groups": [0, 1]}, "groups needs one label per column"),
     ({"groups": [0, 0, 1, 1, 2, np.nan]}, r"groups\[5\] is nan"),
     ({"groups": [0, 0, 1, 1, 2, None]}, "groups must"),
+    ({"groups": [[0, 1], [2, 3, 4, 5]]}, "groups needs one label per column"),
+    ({"intercept": "no"}, "intercept must be True or False"),
     ({"solver": "lbfgs"}, "solver must be one of.*'newton'.*not 'lbfgs'"),
     ({"prior": "laplace"}, "prior must be one of"),
     ({"prior": "sparse", "solver": "em"}, "solver='em' cannot use prior='sparse'"),

@@ -27,6 +27,12 @@ def test_covariance_of_chosen_columns(known):
     result, _, covariance = known
     chosen = [23, 4, 0, 4]
     assert_close(result.covariance(chosen), covariance[np.ix_(chosen, chosen)])
+    mask = np.isin(np.arange(24), chosen)
+    assert_close(result.covariance(mask), covariance[np.ix_(mask, mask)])
+    assert result.covariance([]).shape == (0, 0)
+    for wrong in ([24], [0.5], mask[1:]):
+        with pytest.raises(ValueError, match="columns must be indices or a mask of the 24"):
+            result.covariance(wrong)
 
 
 def test_predictions_include_the_noise(known):

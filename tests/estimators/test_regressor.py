@@ -183,6 +183,7 @@ def test_bad_input_is_refused_by_name(estimator):
         ((spoilt, y), r"X\[3, 2\] is nan"),
         ((sparse.csr_array(spoilt), y), r"X\[3, 2\] is nan"),
         ((X, spoilt[:, 2]), r"y\[3\] is nan"),
+        ((pd.DataFrame(X), pd.Series(spoilt[:, 2])), r"y\[3\] is nan"),
         ((X, y[1:]), "inconsistent numbers of samples"),
         ((X, y, -np.ones(60)), r"sample_weight\[0\] is -1"),
         ((X[:1], y[:1]), "1 sample"),

@@ -100,7 +100,10 @@ def partition(groups: Any, n: int) -> Groups:
     """Return the groups that a block size or a label per column describes."""
     if groups is None:
         return Singletons(n)
-    labels = np.asarray(groups)
+    try:
+        labels = np.asarray(groups)
+    except ValueError:
+        raise ValueError("groups needs one label per column of A, not lists of columns") from None
     if labels.ndim == 0:
         size = count("groups", groups)
         if n % size:
@@ -118,11 +121,27 @@ def partition(groups: Any, n: int) -> Groups:
         raise ValueError("groups must hold labels of one kind, numbers or strings") from None
 
 
+def columns(value: Any, n: int) -> Array:
+    """Return the positions among ``n`` columns that one index, several or a mask selects."""
+    index = np.atleast_1d(value)
+    try:
+        return np.arange(n)[index if index.size else []].ravel()
+    except IndexError as error:
+        raise ValueError(f"columns must be indices or a mask of the {n} columns: {error}") from None
+
+
 def count(name: str, value: Any, least: int = 1) -> int:
     """Return a whole number of at least ``least``."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}")
     return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Return a parameter that must be True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def choice(name: str, value: Any, allowed: tuple[str | None, ...]) -> None:

@@ -52,6 +52,7 @@ class Options:
         checks.choice("prior", self.prior, PRIORS)
         checks.choice("solver", self.solver, SOLVER_NAMES)
         checks.choice("correlation", self.correlation, (None, "block", "time"))
+        checks.flag("intercept", self.intercept)
         if isinstance(self.noise_variance, str) and self.noise_variance != "per-row":
             raise ValueError(
                 "noise_variance must be None, 'per-row', a number, a vector or a matrix, "

@@ -130,7 +130,7 @@ class Result:
 
         Parameters
         ----------
-        columns : sequence of c ints, optional
+        columns : sequence of c ints, or a mask of shape (n,), optional
             The coefficients wanted, such as ``result.support``. By default, all n.
 
         Returns
@@ -138,7 +138,7 @@ class Result:
         ndarray of shape (c, c)
         """
         n = len(self.gamma)
-        wanted = np.arange(n) if columns is None else np.arange(n)[np.asarray(columns, int)]
+        wanted = np.arange(n) if columns is None else checks.columns(columns, n)
         if len(wanted) > LARGEST_COVARIANCE:
             raise ValueError(
                 f"a covariance of {len(wanted)} coefficients needs {8e-9 * len(wanted) ** 2:.0f} "

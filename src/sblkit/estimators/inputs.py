@@ -18,8 +18,11 @@ def training_data(estimator: Any, X: Any, y: Any, **about_y: Any) -> tuple[Any, 
     ``about_y`` goes to `sklearn.utils.check_X_y`.
     """
     plain = _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y)
+    values = np.asarray(y)
+    if values.dtype.kind == "f" and values.size:
+        checks.finite("y", values, (1, 2))
     X, y = validate_data(estimator, X, y, skip_check_array=plain, **CONVERSION, **about_y)
-    return _finite(X), checks.finite("y", y, (1,)) if plain else y
+    return _finite(X), y
 
 
 def new_rows(estimator: Any, X: Any) -> Any:
@@ -60,10 +63,3 @@ def row_weights(sample_weight: Any, m: int) -> Array | None:
     if not weights.any():
         raise ValueError("sample_weight is zero in every row; at least one weight must be positive")
     return weights
-
-
-def flag(name: str, value: Any) -> bool:
-    """Return a parameter that must be True or False."""
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, not {value!r}")
-    return bool(value)

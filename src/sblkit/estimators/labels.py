@@ -1,6 +1,7 @@
 """What the two classifiers share: their labels, their settings and their predictions."""
 
 from abc import ABC, abstractmethod
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sblkit.api import checks
 from sblkit.api.repeats import FEW_ROWS, OFTEN, fingerprints
 from sblkit.api.watching import warn_of
-from sblkit.estimators.inputs import flag, new_rows, row_weights, training_data
+from sblkit.estimators.inputs import new_rows, row_weights, training_data
 from sblkit.inference.labels.logits import LogitPosterior
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
@@ -54,7 +55,7 @@ class LaplaceClassifier(ClassifierMixin, ABC):
 
     def _settings(self) -> Settings:
         return Settings(
-            flag("fit_intercept", self.fit_intercept),
+            checks.flag("fit_intercept", self.fit_intercept),
             float(checks.variances("tol", self.tol, None, "")),
             checks.count("max_iter", self.max_iter),
         )
@@ -65,7 +66,7 @@ class LaplaceClassifier(ClassifierMixin, ABC):
             # Whole numbers are valid labels, and floats take the quick way through validation.
             X = training_data(self, X, y.astype(float))[0]
         else:
-            X, y = training_data(self, X, y)
+            X, y = training_data(self, X, _unboxed(y))
             check_classification_targets(y)
         weights = row_weights(sample_weight, len(y))
         if weights is None:
@@ -128,6 +129,18 @@ class LaplaceClassifier(ClassifierMixin, ABC):
         # Moderation never changes which class that is.
         logits = self._logits(X, moderated=False)
         return self.classes_.take(logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(1))
+
+
+def _unboxed(y: Any) -> Any:
+    """Give numbers that are held as objects their own type, without which they are refused."""
+    labels = np.asarray(y)
+    if labels.dtype.kind != "O" or not labels.ndim:
+        return y
+    is_text = any(isinstance(label, str) for label in labels.flat)
+    kinds = str if is_text else (Real, np.bool_)
+    alike = np.reshape([isinstance(label, kinds) for label in labels.flat], labels.shape)
+    checks.require("y", labels, alike, "all strings or all numbers, with none missing")
+    return y if is_text else np.array(labels.tolist())
 
 
 def _as_trials(counts: Array, given: int) -> Array:

@@ -12,7 +12,7 @@ from sblkit.api.options import Options
 from sblkit.api.repeats import measurement_counts
 from sblkit.api.result import Result
 from sblkit.api.route import route
-from sblkit.estimators.inputs import flag, new_rows, row_weights, training_data
+from sblkit.estimators.inputs import new_rows, row_weights, training_data
 from sblkit.linalg.dense import Array
 
 
@@ -92,7 +92,7 @@ class SBLRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         sample_weight : array_like of shape (m,), optional
             A weight of 2 is the same as giving the row twice.
         """
-        options, joint = self._options(), flag("joint", self.joint)
+        options, joint = self._options(), checks.flag("joint", self.joint)
         X, y = training_data(self, X, y, y_numeric=True, multi_output=True)
         y = checks.finite("y", y, (1, 2))
         weights = row_weights(sample_weight, len(y))
@@ -158,7 +158,7 @@ class SBLRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             noise_variance=self.noise_variance,
             prior=self.prior,
             groups=self.groups,
-            intercept=flag("fit_intercept", self.fit_intercept),
+            intercept=checks.flag("fit_intercept", self.fit_intercept),
             tol=self.tol,
             max_iter=self.max_iter,
         )

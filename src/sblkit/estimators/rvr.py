@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 
 from sblkit.api import checks
 from sblkit.api.watching import warn_of
-from sblkit.estimators.inputs import flag, new_rows, row_weights, training_data
+from sblkit.estimators.inputs import new_rows, row_weights, training_data
 from sblkit.estimators.kernel_regression import Training
 from sblkit.estimators.kernels import Kernel
 from sblkit.estimators.machine import KernelMachine
@@ -81,7 +81,7 @@ class RVR(RegressorMixin, KernelMachine):
         """
         tol = float(checks.variances("tol", self.tol, None, ""))
         max_iter = checks.count("max_iter", self.max_iter)
-        intercept = flag("fit_intercept", self.fit_intercept)
+        intercept = checks.flag("fit_intercept", self.fit_intercept)
         X, y = training_data(self, X, y, y_numeric=True)
         y = checks.finite("y", y, (1,))
         weights = row_weights(sample_weight, len(y))

@@ -25,6 +25,10 @@ OWN_PROBES, BATCHES = 12, 4
 # Pooled doubts use enough probes for this many noise samples, which fix the noise within 2%.
 POOLED_SAMPLES = 4096
 
+# A column leaves the pool if its squared error is this many times too large, over the root of the
+# number of probes. Its share of the prior variance is capped, or the doubt would be infinite.
+OUTLIER, MOST_LEFT = 14.0, 0.9
+
 # Squared errors allowed in a solve, as a share of the posterior variance.
 MEAN_ERROR, PROBE_ERROR = 3e-3, 3e-2
 
@@ -130,7 +134,7 @@ class Prober:
         mean, score, solved = system.solve(
             problem.data, centre, start, allowance * MEAN_ERROR / care
         )
-        offsets = xp.sqrt(variance) * self._draws
+        offsets = self._offsets(variance)
         noises = self._noises * -math.sqrt(noise)
         target = allowance * PROBE_ERROR * self._count / max(care / FINAL_CARE, 1.0)
         errors, scores, _ = system.solve(noises, offsets, spread, target)
@@ -155,15 +159,33 @@ class Prober:
         )
 
     def sharpen(self, estimate: Estimate) -> Estimate:
-        """Return a polished estimate with each column's own doubt averaged over further probes."""
+        """Return a polished estimate with doubts that are fit to report."""
         if self.pooled:
-            return estimate
+            return self._unpool_outliers(estimate)
         logs = 0.0
         for _ in range(BATCHES):
             self._draw()
             estimate = self.estimate(estimate.variance, estimate.noise, care=SHARP_CARE)
             logs = logs + self.space.xp.log(estimate.doubt)
         return estimate._replace(doubt=self.space.xp.exp(logs / BATCHES))
+
+    def _unpool_outliers(self, estimate: Estimate) -> Estimate:
+        """Find columns that hide behind each other, as the coarsest wavelets can.
+
+        A solve hardly moves in directions that the data do not see. So these probes start from
+        the prior, where the others start from an error that is taken to be small.
+        """
+        xp, variance, doubt = self.space.xp, estimate.variance, estimate.doubt
+        system, offsets = _System(self.problem, variance, estimate.noise), self._offsets(variance)
+        target = PROBE_ERROR * self._count * self.space.total(variance / (variance + doubt)) / 2
+        noises = self._noises * -math.sqrt(estimate.noise)
+        errors = system.solve(noises, offsets, offsets, target / FINAL_CARE)[0]
+        left = xp.clip(self.space.power(errors) * system.precision / self._count, None, MOST_LEFT)
+        bar = (1.0 + OUTLIER / math.sqrt(self._count)) * doubt / (variance + doubt)
+        return estimate._replace(doubt=xp.where(left > bar, variance * left / (1.0 - left), doubt))
+
+    def _offsets(self, variance: Tensor) -> Tensor:
+        return self.space.xp.sqrt(variance) * self._draws
 
     def _doubt(
         self, variance: Tensor, noise: float, guess: Tensor, left: Tensor, s: Tensor

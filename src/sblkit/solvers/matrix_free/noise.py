@@ -10,6 +10,7 @@ QUIETEST = 1e-3
 
 def next_noise(problem: ProductProblem, estimate: Estimate, quietest: float = QUIETEST) -> float:
     """Return the noise variance to use after ``estimate``: learned or given, but not too small."""
-    doubt = problem.typical(estimate.doubt * problem.energy)
+    # More noise makes more doubt, so without a cap at the data's power the two could run away.
+    doubt = min(problem.typical(estimate.doubt * problem.energy), 1.0)
     noise = problem.host.noise or estimate.misfit / estimate.spare
     return max(noise, quietest * doubt, problem.least_noise)

@@ -78,7 +78,11 @@ def _ecg(path: Path) -> Row:
     ours, learned = _over(problems, lambda p: sbl.fit(A, p.y, groups=25, correlation="block"))
     theirs, peer = _over(problems, lambda p: bsbl(A, p.y, 25, 1e-8 * p.y.var()))
     errors = [10 * np.log10(np.mean(10 ** (_errors(problems, x) / 10))) for x in (learned, peer)]
-    quality = "mean NMSE {:.2f} dB; peer {:.2f}".format(*errors)
+    new = rng.permuted(sensing, axis=0) @ basis
+    forecasts = np.array([result.predict(new, return_std=True) for result in learned])
+    inside = np.abs(forecasts[:, 0] - [new @ p.x for p in problems]) < 1.96 * forecasts[:, 1]
+    quality = "mean NMSE {:.2f} dB; peer {:.2f}; ".format(*errors)
+    quality += f"covers {_coverage(problems, learned):.0%}, and {inside.mean():.0%} of new rows"
     return Row(
         "block: ECG, 125 x 250, groups=25, a window", ours, "BSBL-BO in NumPy", theirs, quality
     )

@@ -68,7 +68,8 @@ def assert_is_posterior(result, A, y, keywords):
     if not keywords.get("intercept"):
         noise = reference.noise_matrix(result.noise_variance, len(A)).diagonal().real.mean()
         variance = np.einsum("pi,ij,pj->p", A, shared, A.conj()).real + noise
-        assert_close(result.predict(A, return_std=True)[1], variance**0.5, 1e-6)
+        std = result.predict(A, return_std=True)[1]
+        assert_close(std, (result.inflation * variance) ** 0.5, 1e-6)
 
 
 @pytest.fixture(params=["block", "time"])
@@ -193,8 +194,23 @@ def test_warm_start_and_callback(correlation):
     seen = []
     first = sbl.fit(A, y, callback=seen.append, **keywords)
     assert [step.cost for step in seen] == pytest.approx(list(first.history[1:]))
-    assert_close(seen[-1].gamma, first.gamma)
-    assert sbl.fit(A, y, init=first, **keywords).n_iter == 0
+    assert_close(seen[-1].gamma / seen[-1].noise_variance, first.gamma / first.noise_variance)
+    again = sbl.fit(A, y, init=first, **keywords)
+    assert again.n_iter < first.n_iter
+    assert_close(again.mean, first.mean, 0.01)
+
+
+def test_error_bars_hold_when_blocks_fade_and_fill_the_rows():
+    covered = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        A, new = rng.standard_normal((2, 100, 200))
+        x = (series(rng, 10, 20, 0.5) * 0.4 ** np.arange(10)[:, None]).ravel()
+        y = A @ x + 0.01 * rng.standard_normal(100)
+        result = sbl.fit(A, y, groups=20, correlation="block")
+        mean, std = result.predict(new, return_std=True)
+        covered.append(np.abs(new @ x + 0.01 * rng.standard_normal(100) - mean) < 1.96 * std)
+    assert 0.92 < np.mean(covered) < 0.98
 
 
 def test_survives_saving_and_pickling(correlation, tmp_path):

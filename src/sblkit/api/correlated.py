@@ -16,7 +16,7 @@ from sblkit.inference.correlated.temporal import TemporalPrior
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import DenseDictionary, Dictionary
-from sblkit.solvers.correlated.search import correlated_search, inclusion
+from sblkit.solvers.correlated.search import correlated_search, inclusion, optimism
 from sblkit.solvers.driver import Outcome, Step
 from sblkit.solvers.select import SOLVERS, start
 
@@ -47,6 +47,14 @@ def fit_correlated(A: Any, y: Any, options: Options) -> Result:
     points = correlated_search(prior, _first(prior, units, options.init), tol, priced)
     point, history, complaint = run_watched(points, solver.max_iter, options, describe)
     step = Step(point.state, point.converged, inclusion=inclusion(prior, point))
+    state, factor = point.state, optimism(prior, point)
+    if priced and prior.problem.noise is None:
+        # Raising every variance together keeps the mean, and widens all the error bars.
+        gamma, noise = factor * state.gamma, factor * state.noise
+        point = prior.at(state.subset.chosen, gamma, noise, point.correlation)
+        step = step._replace(state=point.state)
+    else:
+        step = step._replace(inflation=factor)
     # This describes the independent variables, of which x is a mixture.
     result = conclude(Outcome(step, history, complaint), units, options)
     active, mean, variance = result.active, result.mean.copy(), result.variance.copy()

@@ -64,6 +64,10 @@ SURCHARGE = 3
 # A second search is made if it can undo this correlation, and the first left a group in doubt.
 WORTH_UNDOING = 0.3
 
+# Groups that barely stand out are chosen, and their variances fitted, on the same few measurements
+# that set the noise. On held-out rows of simulated, ECG and image data, each cost about this many.
+OVERFIT = 8.0
+
 
 def _search(problem: Problem) -> Conditional:
     solver = SOLVERS["newton", "sparse"]
@@ -262,6 +266,18 @@ def correlated_search(
     if priced and (trimmed := _without_stragglers(prior, last)) is not last:
         last = yield from descend_priced(prior, trimmed, tol, trading=False)
     yield last
+
+
+def optimism(prior: CorrelatedPrior, point: Point) -> float:
+    """Return the factor by which the learned variances understate the error.
+
+    A group counts by its posterior std over its prior std, so a clear support costs nothing.
+    """
+    own = prior.derivatives(point, NOTHING)
+    doubt = np.sqrt((1.0 - determined(point, own)).clip(0.0, 1.0)).sum()
+    # The number of measurements that only the noise and the weakest groups explain.
+    quiet = 2 * prior.problem.weight * ratio(own.s**2, own.metric.diagonal())[-2]
+    return 1.0 + OVERFIT * float(doubt / max(quiet, OVERFIT))
 
 
 def inclusion(prior: CorrelatedPrior, point: Point) -> Array:

@@ -65,10 +65,15 @@ def test_many_small_effects_get_a_background_and_large_ones_still_stand_out():
     assert log_loss(y, auto.predict_proba(X)) < 0.9 * log_loss(y, priced.predict_proba(X))
 
 
+def ridge(X, y, variance):
+    """Logistic regression with a Gaussian prior, set by weights: its parameter has been renamed."""
+    return LogisticRegression(solver="newton-cholesky").fit(X, y, np.full(len(y), variance))
+
+
 def test_classes_share_a_background():
     weights = 0.5 * np.random.default_rng(2).standard_normal((30, 4))
     train, (X, y, _) = draw(200, weights)[:2], draw(2000, weights, 1)
-    model, told = SBLClassifier().fit(*train), LogisticRegression(C=0.25).fit(*train)
+    model, told = SBLClassifier().fit(*train), ridge(*train, variance=0.25)
     assert model.coef_.all()
     assert log_loss(y, model.predict_proba(X)) < 1.05 * log_loss(y, told.predict_proba(X))
 
@@ -91,7 +96,7 @@ def test_plenty_of_data_gives_maximum_likelihood():
     X, y, _ = draw(5000, np.array([1.0, -2.0, 0.5]))
     X = X * [1e-3, 1, 50] + [0, 7, -100]
     ours = SBLClassifier().fit(X, y)
-    peer = LogisticRegression(C=1e15, solver="newton-cholesky").fit(X, y)
+    peer = ridge(X, y, variance=1e15)
     np.testing.assert_allclose(ours.coef_, peer.coef_, rtol=0.02)
     np.testing.assert_allclose(ours.intercept_, peer.intercept_, rtol=0.02)
 

@@ -50,10 +50,10 @@ def spy(client):
                 if self.tasks == self.fuse:
                     os._exit(1)
 
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=30)
     client.register_plugin(Spy(), name="spy")
     yield
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=30)
 
 
 def light_fuse(client):

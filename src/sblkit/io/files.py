@@ -61,7 +61,7 @@ def read_array(source: Source) -> Any:
     import scipy.io
 
     with source.parsed_as("a Matrix Market file"):
-        return scipy.io.mmread(source.path)
+        return scipy.io.mmread(source.path, spmatrix=False)
 
 
 def _read_npz(source: Source) -> Any:

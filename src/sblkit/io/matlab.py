@@ -32,7 +32,7 @@ def _read_classic(source: Source) -> Any:
     with source.parsed_as(KIND), warnings.catch_warnings(action="ignore"):
         names = [name for name, *_ in scipy.io.whosmat(str(source.path))]
         wanted = [source.part] if source.part in names else None
-        held = scipy.io.loadmat(str(source.path), variable_names=wanted)
+        held = scipy.io.loadmat(str(source.path), variable_names=wanted, spmatrix=False)
         tops = [name for name in held if not name.startswith("__")]
         variables = dict(leaf for name in tops for leaf in _leaves(name, held[name]))
     shapes = {name: describe(value.shape) for name, value in variables.items()}

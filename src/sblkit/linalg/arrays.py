@@ -40,7 +40,10 @@ class Space:
 
     def get(self, tensor: Tensor) -> Array:
         """Return an array of this device as a NumPy array."""
-        return np.asarray(tensor) if self.xp is np else np.from_dlpack(tensor, device="cpu")
+        if self.xp is np:
+            return np.asarray(tensor)
+        # What comes through DLPack is read-only unless both libraries are recent.
+        return np.require(np.from_dlpack(tensor, device="cpu"), requirements="W")
 
     def full(self, shape: int | tuple[int, ...], value: float) -> Tensor:
         """Return a float64 array of one value."""

@@ -12,6 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sblkit as sbl
+from sblkit.linalg import dense
 from sblkit.linalg.threads import one_thread
 
 rng = np.random.default_rng(0)
@@ -90,6 +91,15 @@ def test_ctrl_c_stops_a_fit_wherever_it_is_and_spoils_no_later_one(name):
     assert threading.active_count() <= threads
     with ThreadPoolExecutor(1) as pool:
         assert np.array_equal(pool.submit(fit, 1.0).result(), expected)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("matrix", [A, A + 1j * A[::-1]], ids=["real", "complex"])
+def test_a_gram_matrix_in_pieces_is_the_whole_one(monkeypatch, matrix, order):
+    monkeypatch.setattr(dense, "LONGEST_CALL", 0)
+    monkeypatch.setattr(dense, "CHUNK_ENTRIES", 1000)
+    expected = matrix.conj().T @ matrix
+    np.testing.assert_allclose(dense.gram(np.array(matrix, order=order)), expected, atol=1e-12)
 
 
 def test_fits_in_threads_give_the_answers_that_they_give_alone():

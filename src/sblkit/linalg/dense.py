@@ -19,6 +19,10 @@ EPSILON = float(np.finfo(np.float64).eps)
 # Temporaries are built in pieces of this many entries (32 MB), so memory does not follow n.
 CHUNK_ENTRIES = 2**22
 
+# Ctrl-C waits for the BLAS to return, so a Gram matrix whose m n^2 exceeds this (about a second)
+# is summed in pieces.
+LONGEST_CALL = 2**35
+
 # A Cholesky pivot this far below its diagonal entry has lost half of its digits.
 LOST_PIVOT = 1e-8
 
@@ -118,9 +122,12 @@ def gram(a: Array) -> Array:
     if a.shape[1] < 64 or not a.size:
         return correlate(a, a)
     update = _blas("herk" if a.dtype.kind == "c" else "syrk", a.dtype)
-    if a.flags.f_contiguous:
-        return _mirror(update(1.0, a, trans=2, lower=1))
-    return _mirror(update(1.0, a.T, lower=1)).conj()
+    flip, lower = not a.flags.f_contiguous, None
+    for part in chunks(*a.shape) if a.size * a.shape[1] > LONGEST_CALL else [slice(None)]:
+        rows = a[part].T if flip else a[part]
+        lower = update(1.0, rows, 1.0, lower, trans=0 if flip else 2, lower=1, overwrite_c=1)
+    assert lower is not None
+    return _mirror(lower).conj() if flip else _mirror(lower)
 
 
 def cholesky(a: Array) -> Array | None:

@@ -175,6 +175,17 @@ def test_intervals_cover_fresh_data_on_wide_problems():
 
 
 @pytest.mark.parametrize("estimator", [sbl.SBLRegressor, sbl.RVR])
+@pytest.mark.parametrize("layout", [sparse.csr_array, sparse.csc_matrix])
+def test_sparse_entries_may_be_stored_in_parts(estimator, layout):
+    X, y = problem()
+    whole = layout(X)
+    halves = whole.data.repeat(2) / 2, whole.indices.repeat(2), 2 * whole.indptr
+    split = layout(halves, shape=X.shape)
+    assert_allclose(estimator().fit(split, y).predict(split), estimator().fit(X, y).predict(X))
+    assert split.nnz == 2 * whole.nnz
+
+
+@pytest.mark.parametrize("estimator", [sbl.SBLRegressor, sbl.RVR])
 def test_bad_input_is_refused_by_name(estimator):
     X, y = problem()
     spoilt = X.copy()
@@ -184,6 +195,8 @@ def test_bad_input_is_refused_by_name(estimator):
         ((sparse.csr_array(spoilt), y), r"X\[3, 2\] is nan"),
         ((X, spoilt[:, 2]), r"y\[3\] is nan"),
         ((pd.DataFrame(X), pd.Series(spoilt[:, 2])), r"y\[3\] is nan"),
+        ((np.ma.masked_invalid(spoilt), y), "X has masked"),
+        ((X, np.ma.masked_less(y, y.max())), "y has masked"),
         ((X, y[1:]), "inconsistent numbers of samples"),
         ((X, y, -np.ones(60)), r"sample_weight\[0\] is -1"),
         ((X[:1], y[:1]), "1 sample"),

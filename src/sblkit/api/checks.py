@@ -18,8 +18,7 @@ ASYMMETRY = 1e-6
 
 def numbers(name: str, value: Any, dimensions: tuple[int, ...]) -> Array:
     """Return ``value`` as a contiguous float64 or complex128 array, copied only if need be."""
-    if np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked entries; remove or fill them")
+    unmasked(name, value)
     try:
         array = np.asarray(value)
         if array.dtype.kind == "O":
@@ -37,6 +36,12 @@ def numbers(name: str, value: Any, dimensions: tuple[int, ...]) -> Array:
     require_memory(array.size * dtype.itemsize, f"{name} in double precision", IN_PIECES)
     array = array.astype(dtype, copy=False)
     return array if array.flags.forc else np.ascontiguousarray(array)
+
+
+def unmasked(name: str, value: Any) -> None:
+    """Refuse masked entries, which any conversion would turn into the values behind the mask."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; remove or fill them")
 
 
 def require(name: str, array: Array, good: Array, rule: str) -> None:

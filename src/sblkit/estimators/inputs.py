@@ -18,6 +18,8 @@ def training_data(estimator: Any, X: Any, y: Any, **about_y: Any) -> tuple[Any, 
     ``about_y`` goes to `sklearn.utils.check_X_y`.
     """
     plain = _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y)
+    checks.unmasked("X", X)
+    checks.unmasked("y", y)
     values = np.asarray(y)
     if values.dtype.kind == "f" and values.size:
         checks.finite("y", values, (1, 2))
@@ -30,6 +32,7 @@ def new_rows(estimator: Any, X: Any) -> Any:
     check_is_fitted(estimator)
     if _is_plain(X, 2):
         return validate_data(estimator, _finite(X), reset=False, skip_check_array=True)
+    checks.unmasked("X", X)
     return _finite(validate_data(estimator, X, reset=False, **CONVERSION))
 
 
@@ -43,6 +46,10 @@ def _finite(X: Any) -> Any:
     """Refuse NaN and infinity with their place, which scikit-learn's message leaves out."""
     if not sparse.issparse(X):
         return checks.finite("X", X, (2,))
+    if not X.has_canonical_format:
+        # An entry that is stored in several parts would mislead scikit-learn's column variances.
+        X = X.copy()
+        X.sum_duplicates()
     if not np.isfinite(X.data).all():
         entries = X.tocoo()
         bad = np.isfinite(entries.data).argmin()

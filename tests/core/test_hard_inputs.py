@@ -97,6 +97,14 @@ def test_little_or_no_noise(shape):
     assert 0.5e-6 < sbl.fit(*three_columns(*shape, noise=1e-6)[::2]).noise_variance ** 0.5 < 2e-6
 
 
+@pytest.mark.parametrize("shape", [(20, 14), (30, 25), (100, 95)])
+def test_a_dense_system_without_noise_is_solved(shape):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        A, x = draw(rng, shape), draw(rng, shape[1])
+        assert_close(sbl.fit(A, A @ x).mean, x, 1e-6)
+
+
 @pytest.mark.parametrize("shape", [(200, 50), (40, 200)])
 def test_pure_noise_selects_almost_nothing(shape):
     rng = np.random.default_rng(0)

@@ -14,9 +14,6 @@ from sblkit.model.groups import Groups
 # A dictionary that is not stored is never gathered into more entries than this (0.5 GB).
 MOST_GATHERED = 2**26
 
-# Reducing the rows pays when there are this many for each column.
-TALL = 1.5
-
 # The Cholesky factor of each living dictionary's Gram matrix, for problems that share it.
 _FACTORS: WeakKeyDictionary[Dictionary, Array | None] = WeakKeyDictionary()
 
@@ -53,10 +50,13 @@ class Problem:
     outside: float = 0.0
 
     def compress(self) -> "Problem":
-        """Return the same problem on n rows if it is tall, so that later work is free of m."""
+        """Return the same problem on n rows if it is tall, so that later work is free of m.
+
+        What is left ``outside`` also shows the noise alone, however few the extra rows.
+        """
         m, n = self.dictionary.shape
         matrix, scale = _stored(self.dictionary)
-        if m < TALL * n or (m * n > MOST_GATHERED and matrix is None):
+        if m <= n or (m * n > MOST_GATHERED and matrix is None):
             return self
         size = self.dictionary.dtype.itemsize * 2.0 * n * (m + n)
         require_memory(size, f"reducing {m} rows to {n}", IN_PIECES)

@@ -68,10 +68,12 @@ class Found(NamedTuple):
             mixture = ScaleMixture.heavy_tailed(variance, unexplained * rows / n, largest)
         else:
             mixture = ScaleMixture.spike_and_slab(variance, rows / n)
+        floor = DEEPEST_FALL * unexplained
         if self.outside and rows > m:
             # What no column can reach shows the noise alone.
             noise = min(noise, self.outside / (rows - m))
-        floor = max(DEEPEST_FALL * unexplained, NOISE_FLOOR, self.known_noise)
+            floor = min(floor, max(noise, DEEPEST_FALL**2))
+        floor = max(floor, NOISE_FLOOR, self.known_noise)
         return Start(mixture, max(min(noise, unexplained), floor), floor)
 
 

@@ -131,7 +131,9 @@ def move(
         subset = offer.subset
         gamma = np.concatenate([gamma, np.zeros(len(subset.chosen) - len(gamma))])
         gamma[offer.positions] = offer.gamma
-        noise *= max(1.0 - offer.share.sum(), min(BATCH_FALL, 1.0 - offer.share.max()))
+        # The share of one column is exact, but that of a group is not.
+        surest = 1.0 - offer.share.max() if state.problem.groups.largest == 1 else 1.0
+        noise *= max(1.0 - offer.share.sum(), min(BATCH_FALL, surest))
     return condition(subset, gamma, state.problem.noise or max(noise, NOISE_FLOOR))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional
 from sblkit.inference.subset import Subset
+from sblkit.linalg.dense import Array
 from sblkit.model.problem import Problem
 from sblkit.solvers.textbook import em_rule
 
@@ -29,6 +30,10 @@ MOST_LOAD = 0.9
 
 # Recovery, if it comes, usually takes half to two thirds as many iterations.
 MOST_ITERATIONS = 100
+
+# In case there is noise after all, the strongest columns, up to this share of the rows, are a
+# start too, with this share of the data's power as noise.
+THINNED_LOAD, THINNED_NOISE = 0.4, 0.01
 
 # The search is a long shot, so it is made only up to this many multiplications an iteration.
 MOST_WORK = 5e6
@@ -51,3 +56,12 @@ def exact_fit(subset: Subset, beat: T) -> Generator[T, None, Conditional | None]
         if len(state.mean) < MOST_LOAD * rows:
             return state
     return None
+
+
+def starts_from(exact: Conditional) -> list[tuple[Array, float]]:
+    """Return a gamma and a noise variance for data without noise, and for data with a little."""
+    problem, gamma = exact.problem, exact.full_gamma()
+    order = np.argsort(-gamma, kind="stable")
+    thinned = gamma.copy()
+    thinned[order[np.cumsum(problem.groups.sizes[order]) > THINNED_LOAD * problem.n_rows]] = 0.0
+    return [(gamma, problem.noise or QUIET), (thinned, problem.noise or THINNED_NOISE)]

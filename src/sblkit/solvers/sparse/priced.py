@@ -32,6 +32,9 @@ CROWDED = 0.3
 # A crowded support goes on growing through this many batches that do not lower J.
 PATIENCE = 6
 
+# A change of support must gain this many nats. Where the price is zero, copies would swap for ever.
+TRIFLE = 1e-4
+
 
 def objective(state: Conditional) -> float:
     """Return J, in nats."""
@@ -65,7 +68,7 @@ def grow(state: Conditional, scout: Scout) -> Generator[Step, None, Conditional]
             break
         state = move(state, offer, find_leavers(state, value, DISCOUNT * price), value)
         yield Step(state)
-        if objective(state) < least:
+        if objective(state) < least - TRIFLE:
             best, least = state, objective(state)
         else:
             setbacks += 1
@@ -82,7 +85,7 @@ def settle(state: Conditional, scout: Scout, tol: float) -> Generator[Step, None
         # A support is searched when it is new, and again once its variances are optimal.
         if error <= tol or state.subset is not searched:
             searched = state.subset
-            ceiling = objective(state) - state.problem.weight * rounding(state)
+            ceiling = objective(state) - state.problem.weight * rounding(state) - TRIFLE
             trades = _trades(state, scout, exact=error <= tol)
             following = next((trial for trial in trades if objective(trial) < ceiling), None)
         if following is None and error > tol:

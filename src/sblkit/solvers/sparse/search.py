@@ -17,12 +17,13 @@ from sblkit.inference.sketch import Sketch
 from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+from sblkit.model.noise import NOISE_FLOOR
 from sblkit.model.problem import Problem
 from sblkit.solvers.averaging.choice import Averager, averagers
 from sblkit.solvers.averaging.run import DROWNED, Average
 from sblkit.solvers.driver import Step
 from sblkit.solvers.sparse.moves import LEAST_GAIN, paired
-from sblkit.solvers.sparse.noiseless import MOST_LOAD, exact_fit, worth_trying
+from sblkit.solvers.sparse.noiseless import MOST_LOAD, exact_fit, starts_from, worth_trying
 from sblkit.solvers.sparse.patches import rearrange
 from sblkit.solvers.sparse.priced import descend, objective, price_after
 from sblkit.solvers.sparse.review import Review
@@ -34,11 +35,18 @@ CHEAP = 1e8
 # Few rows leave more to chance, so the bar is lower by this multiple of their square root.
 BLURRED, LEEWAY = 0.6, 2.0
 
+# With more columns for each row than this, a later start must fit exactly to be believed.
+NOISY_LOAD = 0.6
+
 # The parameters of a mixture cost this many nats, and those of its heavy tail as many again.
 MIXTURE_PRICE = 2.5
 
 # Heavy tails get a run of their own if a quick fit gains this many nats; the run gains 2 or 3 more.
 PROMISING = 0.7
+
+# An average can be stuck at a false certainty. It is believed to cut the support's predictive
+# variance to the first share, and further by e for each 1 / second nats of lead in a measurement.
+LEAD_DOUBT, LEAD_WORTH = 0.33, 4.0
 
 # One support is reported unless it adds this share to the squared error that is expected anyway.
 TOLERATED_LOSS = 0.08
@@ -64,13 +72,16 @@ def _look_further(
     best: Review, tol: float, average: bool
 ) -> Generator[Step, None, tuple[Review, Step | None]]:
     """Try ever dearer starts. Return the best support, and the answer if averaging gave one."""
-    answer, subset = None, None
+    answer, subset, evidence = None, None, -np.inf
     for averager in averagers(best.step.state, best.distinct):
         slab = yield from averager.run(best.step.state, heavy_tailed=False)
-        subset, answer, favoured = averager.subset, None, None
+        subset, favoured = averager.subset, None
         best = yield from _better(best, subset.problem, _likely(subset, slab), slab.noise, tol)
-        if average and best.doubted:
+        if not (average and best.doubted):
+            answer = None
+        elif slab.log_evidence > evidence or objective(best.step.state) < -evidence:
             answer, favoured = yield from _weigh(best, slab, averager)
+            evidence = slab.log_evidence if slab.converged else evidence
         is_heavy = favoured is not None and favoured is not slab
         if is_heavy or not (best.doubted and _is_blurred(slab, averager)):
             return best, answer
@@ -79,7 +90,9 @@ def _look_further(
     exact = yield from exact_fit(subset, Step(best.step.state))
     if exact is None:
         return best, answer
-    last = yield from _better(best, subset.problem, exact.full_gamma(), exact.noise, tol)
+    last = best
+    for gamma, noise in starts_from(exact):
+        last = yield from _better(last, subset.problem, gamma, noise, tol)
     return last, answer if last is best else None
 
 
@@ -94,7 +107,8 @@ def _is_blurred(slab: Average, averager: Averager) -> bool:
 def _likely(subset: Subset, slab: Average) -> Array:
     """Return a gamma for the groups that are probably non-zero, as far as rows allow."""
     order = np.argsort(-slab.probability, kind="stable")
-    room = np.cumsum(subset.groups.sizes[order]) <= MOST_LOAD * subset.problem.n_rows
+    rows, sizes = subset.problem.n_rows, subset.groups.sizes[order]
+    room = (np.cumsum(sizes) <= MOST_LOAD * rows) | (sizes.sum() <= rows)
     kept = order[room & (slab.probability[order] > 0.5)]
     gamma = np.zeros(subset.problem.groups.count)
     gamma[subset.chosen[kept]] = slab.gamma[kept]
@@ -120,7 +134,16 @@ def _better(
     if np.array_equal(gamma > 0, best.step.state.full_gamma() > 0):
         return best
     other = yield from _search(condition_on(problem, gamma, noise), tol)
-    return other if objective(other.step.state) < objective(best.step.state) - LEAST_GAIN else best
+    gain = objective(best.step.state) - objective(other.step.state)
+    return other if gain > LEAST_GAIN and not _fits_the_noise(other.step.state) else best
+
+
+def _fits_the_noise(state: Conditional) -> bool:
+    """Whether a wide problem's support is so large that some such support would fit any data."""
+    problem, load = state.problem, len(state.mean) / state.problem.n_rows
+    if problem.noise is not None or problem.dictionary.shape[1] <= problem.n_rows:
+        return False
+    return load > (MOST_LOAD if state.noise <= NOISE_FLOOR else NOISY_LOAD)
 
 
 def _weigh(
@@ -144,10 +167,16 @@ def _weigh(
     loss = dense.energy(_full_mean(state) - _full_mean(sparse.state))
     if average is slab and loss < TOLERATED_LOSS * slab.spread:
         state = sparse.state
-    surprise = state.noise * state.problem.n_rows / state.noise_slopes()[0]
-    inflation = max(1.0, average.surprise / surprise)
+    lead = average.log_evidence + objective(best.step.state)
+    doubt = LEAD_DOUBT * np.exp(-LEAD_WORTH * lead / (state.problem.weight * state.problem.n_rows))
+    inflation = max(1.0, max(average.surprise, doubt * _surprise(sparse.state)) / _surprise(state))
     converged = sparse.converged or state is not sparse.state
     return Step(state, converged, sparse.state.subset.chosen, probability, inflation), average
+
+
+def _surprise(state: Conditional) -> float:
+    """Return the variance of a measurement given all the others."""
+    return state.noise * state.problem.n_rows / state.noise_slopes()[0]
 
 
 def _full_mean(state: Conditional) -> Array:

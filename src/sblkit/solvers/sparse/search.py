@@ -157,7 +157,7 @@ def _weigh(
             averager.subset.chosen, slab.probability, slab.log_evidence - bar
         )
         average, bar = slab, slab.log_evidence
-    if best.crowded and slab.tail_gain > PROMISING:
+    if slab.tail_gain > PROMISING:
         tail = yield from averager.run(best.step.state, heavy_tailed=True)
         if tail.converged and tail.log_evidence > bar + MIXTURE_PRICE:
             average = tail

@@ -181,3 +181,9 @@ class Conditional(ABC):
         gamma = np.zeros(self.problem.groups.count)
         gamma[self.subset.chosen] = self.gamma
         return gamma
+
+    def full_mean(self) -> Array:
+        """Return the (n, r) mean of every coefficient, zeros included."""
+        mean = np.zeros((self.problem.dictionary.shape[1], self.mean.shape[1]), self.mean.dtype)
+        mean[self.subset.indices()] = self.mean
+        return mean

@@ -104,7 +104,7 @@ class Doubt:
         fit, penalty = map(total, fit_and_penalty(own, s, q / blur))
         self._staying = weight * (fit - penalty)
         # Without a group, the noise and all other variances could rise together, over all rows.
-        freed = context[3]
+        freed: Any = context[3]
         if freed is not None:
             freed = np.where(groups.sizes > 1, problem.n_rows, freed)
         self.needed = probability_needed(fit, penalty, *context[:3], freed)

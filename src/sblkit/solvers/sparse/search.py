@@ -11,7 +11,7 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from sblkit.inference.condition import condition, condition_on
+from sblkit.inference.condition import condition_on
 from sblkit.inference.conditional import Conditional
 from sblkit.inference.sketch import Sketch
 from sblkit.inference.subset import Subset
@@ -27,6 +27,7 @@ from sblkit.solvers.sparse.noiseless import MOST_LOAD, exact_fit, starts_from, w
 from sblkit.solvers.sparse.patches import rearrange
 from sblkit.solvers.sparse.priced import descend, objective, price_after
 from sblkit.solvers.sparse.review import Review
+from sblkit.solvers.sparse.verdict import weigh
 
 # Up to this many multiplications, propagation untangles a support as quickly as patches do.
 CHEAP = 1e8
@@ -38,19 +39,6 @@ BLURRED, LEEWAY = 0.6, 2.0
 # With more columns for each row than this, a later start must fit exactly to be believed.
 NOISY_LOAD = 0.6
 
-# The parameters of a mixture cost this many nats, and those of its heavy tail as many again.
-MIXTURE_PRICE = 2.5
-
-# Heavy tails get a run of their own if a quick fit gains this many nats; the run gains 2 or 3 more.
-PROMISING = 0.7
-
-# An average can be stuck at a false certainty. It is believed to cut the support's predictive
-# variance to the first share, and further by e for each 1 / second nats of lead in a measurement.
-LEAD_DOUBT, LEAD_WORTH = 0.33, 4.0
-
-# One support is reported unless it adds this share to the squared error that is expected anyway.
-TOLERATED_LOSS = 0.08
-
 
 def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iterator[Step]:
     """Minimise J. With ``average``, go on to weigh the support against the others."""
@@ -60,7 +48,7 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
     patchable = best.tangled and state.problem.groups.largest == 1
     if patchable and (m * n * min(m, n) > CHEAP or not best.doubted):
         found = best.step.state
-        mean = rearrange(found.problem, _full_mean(found), found.noise, best.suspects()).mean
+        mean = rearrange(found.problem, found.full_mean(), found.noise, best.suspects()).mean
         best = yield from _better(best, found.problem, dense.row_energy(mean), found.noise, tol)
     answer = None
     if best.doubted or (best.tangled and not patchable):
@@ -80,7 +68,7 @@ def _look_further(
         if not (average and best.doubted):
             answer = None
         elif slab.log_evidence > evidence or objective(best.step.state) < -evidence:
-            answer, favoured = yield from _weigh(best, slab, averager)
+            answer, favoured = yield from weigh(best, slab, averager)
             evidence = slab.log_evidence if slab.converged else evidence
         is_heavy = favoured is not None and favoured is not slab
         if is_heavy or not (best.doubted and _is_blurred(slab, averager)):
@@ -144,42 +132,3 @@ def _fits_the_noise(state: Conditional) -> bool:
     if problem.noise is not None or problem.dictionary.shape[1] <= problem.n_rows:
         return False
     return load > (MOST_LOAD if state.noise <= NOISE_FLOOR else NOISY_LOAD)
-
-
-def _weigh(
-    best: Review, slab: Average, averager: Averager
-) -> Generator[Step, None, tuple[Step, Average | None]]:
-    """Return the answer that the evidence calls for, and the average that it favours, if any."""
-    sparse, bar = best.shrunk(), MIXTURE_PRICE - objective(best.step.state)
-    average, probability = None, best.inclusion
-    if slab.converged and slab.log_evidence > bar:
-        probability = best.blended(
-            averager.subset.chosen, slab.probability, slab.log_evidence - bar
-        )
-        average, bar = slab, slab.log_evidence
-    if slab.tail_gain > PROMISING:
-        tail = yield from averager.run(best.step.state, heavy_tailed=True)
-        if tail.converged and tail.log_evidence > bar + MIXTURE_PRICE:
-            average = tail
-    if average is None:
-        return sparse, None
-    state = condition(averager.subset, average.gamma, average.noise)
-    loss = dense.energy(_full_mean(state) - _full_mean(sparse.state))
-    if average is slab and loss < TOLERATED_LOSS * slab.spread:
-        state = sparse.state
-    lead = average.log_evidence + objective(best.step.state)
-    doubt = LEAD_DOUBT * np.exp(-LEAD_WORTH * lead / (state.problem.weight * state.problem.n_rows))
-    inflation = max(1.0, max(average.surprise, doubt * _surprise(sparse.state)) / _surprise(state))
-    converged = sparse.converged or state is not sparse.state
-    return Step(state, converged, sparse.state.subset.chosen, probability, inflation), average
-
-
-def _surprise(state: Conditional) -> float:
-    """Return the variance of a measurement given all the others."""
-    return state.noise * state.problem.n_rows / state.noise_slopes()[0]
-
-
-def _full_mean(state: Conditional) -> Array:
-    mean = np.zeros((state.problem.dictionary.shape[1], state.mean.shape[1]), state.mean.dtype)
-    mean[state.subset.indices()] = state.mean
-    return mean

@@ -16,7 +16,7 @@ from sblkit.solvers.averaging.run import DROWNED, QUIET_START, START_NOISE, Foun
 from sblkit.solvers.averaging.shared_site import MOST_COHERENCE, Averages, propagate, suits
 from sblkit.solvers.sparse.doubts import blend
 from sblkit.solvers.sparse.moves import LEAST_GAIN
-from sblkit.solvers.sparse.search import MIXTURE_PRICE, TOLERATED_LOSS
+from sblkit.solvers.sparse.verdict import MIXTURE_PRICE, TOLERATED_LOSS
 from sblkit.solvers.stacked.local import MOST_SLOTS, forward_path, settle
 from sblkit.solvers.stacked.review import review
 

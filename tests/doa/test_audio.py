@@ -54,6 +54,19 @@ def test_echoes_are_not_sources():
     assert_allclose(found.azimuths, [100], atol=1)
 
 
+def test_errors_allow_for_echoes_that_a_small_array_cannot_resolve():
+    rng, small, covered = np.random.default_rng(0), 0.4 * RING[::2], []
+    for truth in rng.uniform(20, 340, 25):
+        sound = bursts(rng)
+        echoes = zip(rng.uniform(0, 360, 20), rng.uniform(0.002, 0.03, 20), strict=True)
+        signals = arrival(sound, truth, 0, small)
+        signals += 0.3 * sum(arrival(sound, *echo, small) for echo in echoes)
+        found = sbl.doa.from_audio(signals, RATE, small, n_sources=1)
+        covered.append(abs(found.azimuths[0] - truth) < 1.96 * found.angle_errors[0])
+        assert found.angle_errors[0] < 15
+    assert sum(covered) >= 23
+
+
 def test_a_tone_and_its_power():
     tone = 2 * np.sin(2 * np.pi * 1234 * np.arange(LENGTH) / RATE)
     signals = arrival(tone, 77) + 0.1 * np.random.default_rng(0).standard_normal((8, LENGTH))

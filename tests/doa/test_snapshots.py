@@ -219,3 +219,13 @@ def test_degenerate_problems_give_finite_answers(seed):
         found = sbl.doa.locate(Y, positions)
     for field in found.angles, found.angle_errors, found.powers, found.noise_variance:
         assert np.isfinite(field).all()
+
+
+def test_error_near_the_end_of_a_line_reaches_the_other_end():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(40):
+        signal, *noise = rng.standard_normal((9, 20)) + 1j * rng.standard_normal((9, 20))
+        column = np.exp(1j * np.pi * np.arange(8) * np.sin(np.radians(86)))
+        found = sbl.doa.ula(np.outer(column, signal) + 0.5 * np.array(noise), n_sources=1)
+        covered.append(abs(found.angles[0] - 86) < 1.96 * found.angle_errors[0])
+    assert sum(covered) >= 35

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import svd
 
 from sblkit.api import checks
+from sblkit.api.result import Z95
 from sblkit.api.watching import warn
 from sblkit.doa.directions import Directions
 from sblkit.linalg import dense, stacks
@@ -27,6 +28,9 @@ OPPOSITE, SLACK = 2.0, 1e-4
 
 # The beamformer is drawn with this many points in a beamwidth, and at least one each degree.
 DRAWN = 8
+
+# The places along an interval at which the angle is looked at.
+STOPS = np.linspace(-1.0, 1.0, 17)
 
 
 def positive(name: str, value: Any) -> float:
@@ -118,18 +122,19 @@ class Geometry:
         x, y, z = (dense.matmul(points, self.axes) + np.outer(height, self._normal)).T
         return np.degrees([np.arctan2(y, x) % (2 * math.pi), np.arctan2(z, np.hypot(x, y))])
 
-    def errors(self, points: Array, covariance: Array) -> Array:
+    def errors(self, domain: Domain, points: Array, covariance: Array) -> Array:
         """Return the standard errors of `angles`, given the covariance (dim, k, dim, k).
 
-        The points are moved by one standard error each way, since the slope of an angle is
-        infinite at the ends of a line and in the plane of an array.
+        The slope of an angle is infinite at the ends of a line and in the plane of an array. So
+        each point is moved through its 95% interval along each axis, and the farthest angle
+        counts. In a periodic ``domain`` that may be at the other end of the line.
         """
         variances, axes = np.linalg.eigh(np.einsum("aici->iac", covariance))
-        shifts = (axes * np.sqrt(np.abs(variances))[:, None]).transpose(2, 0, 1)
-        centre = self.angles(points)
-        moves = np.array([self.angles(points + shift) - centre for shift in (*shifts, *-shifts)])
-        errors = np.sqrt((((moves + 180) % 360 - 180) ** 2).sum(0) / 2)
-        return errors
+        reach = np.minimum(Z95 * np.sqrt(np.abs(variances)), OPPOSITE)
+        path = points + np.multiply.outer(STOPS, (axes * reach[:, None]).transpose(2, 0, 1))
+        angles = self.angles(domain.confine(path.reshape(-1, self.dim)))
+        moves = angles.reshape(2, *path.shape[:-1]) - self.angles(points)[:, None, None]
+        return np.sqrt((((moves + 180) % 360 - 180) ** 2).max(1).sum(1)) / Z95
 
     def beamform(self, waves: Waves, data: Array, elevation: float) -> tuple[Array, Array]:
         """Return angles, and the power that the beamformer draws from ``data`` (B, m, r)."""
@@ -164,7 +169,8 @@ class Geometry:
     ) -> Directions:
         """Return the sources at ``points`` in the caller's terms; ``data`` is for the spectrum."""
         order = np.argsort(points[:, 0] if self.kind == "broadside" else -powers, kind="stable")
-        angles, errors = self.angles(points)[:, order], self.errors(points, covariance)[:, order]
+        angles = self.angles(points)[:, order]
+        errors = self.errors(waves.domain, points, covariance)[:, order]
         grid, spectrum = self.beamform(waves, data, angles[1, 0] if len(order) else 0.0)
         return Directions(
             angles=angles[0],

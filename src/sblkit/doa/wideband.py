@@ -54,9 +54,13 @@ FAINTEST, BLUR_STRENGTH, BLUR = 2e-3, 0.1, 0.5
 # beamwidths apart. Their amplitudes cancel in part, which would hide whether they are echoes.
 SPLIT = 0.2
 
-# Echoes too weak to fit pull a source the same way in all bins. In simulated rooms, the variance
-# of its direction grew by this many times the share of gamma that went to the fitted ones.
-ECHO_BIAS = 15.0
+# Neighbouring bins err alike, so the scatter of a direction is taken over this many parts.
+PARTS = 5
+
+# Echoes too weak to fit also pull a source the same way in all bins, the more so in a wide beam.
+# In simulated rooms, the variance was the scatter times `UNRESOLVED` beamwidths in radians, and
+# the noise's part grew by `ECHO_BIAS` times the share of gamma in the fitted echoes.
+UNRESOLVED, ECHO_BIAS = 10.0, 3.0
 
 
 def coherence(bins: Bins) -> tuple[Array, Array]:
@@ -164,6 +168,18 @@ def sources(scene: Scene, count: int | None) -> Array:
 
 
 def source_covariance(scene: Scene, chosen: Array) -> Array:
-    """Return the covariance (dim, k, dim, k) of the directions of the ``chosen`` waves."""
-    echoes = 1.0 - scene.gamma[chosen].sum() / scene.gamma.sum() if len(scene) else 0.0
-    return scene.covariance()[:, chosen][..., chosen] * (1.0 + ECHO_BIAS * echoes)
+    """Return the covariance (dim, k, dim, k) of the directions of the ``chosen`` waves.
+
+    The curvature of the evidence knows only of noise. Reverberation shows in how far the parts of
+    the band disagree about a direction, which is measured as in a cluster-robust covariance.
+    """
+    covariance, (k, dim) = scene.covariance(), scene.points.shape
+    if not k:
+        return covariance
+    forces = scene.derivatives.band_gradients[:, k:] * scene.bands.weight
+    parts = np.array([part.sum(0) for part in np.array_split(forces - forces.mean(0), PARTS)])
+    pulls = np.einsum("aibj,pbj->pai", covariance, parts.reshape(PARTS, dim, k))
+    pulls *= np.sqrt(UNRESOLVED / scene.waves.aperture.max())
+    echoes = 1.0 - scene.gamma[chosen].sum() / scene.gamma.sum()
+    covariance = covariance * (1.0 + ECHO_BIAS * echoes) + np.einsum("pai,pbj->aibj", pulls, pulls)
+    return covariance[:, chosen][..., chosen]

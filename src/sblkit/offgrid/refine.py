@@ -107,7 +107,8 @@ class Derivatives:
         edge = self._S[:, :, :, 0]
         shown = stacks.row_products(Q.reshape(count, dim + 1, c, Q.shape[2]), Q[:, None, :c])
         excess = edge.diagonal(0, 2, 3).real - shown
-        self.gradient = 2 * self._scale * waves.total(excess.reshape(count, -1))
+        self.band_gradients = 2 * self._scale * excess.reshape(count, -1, waves.width).sum(2)
+        self.gradient = self.band_gradients.sum(0)
         self._crossed = np.einsum("baij,bcji->aicj", edge, edge).real
 
     def _curvature(self, moments: Array) -> Array:

@@ -26,9 +26,9 @@ UNSEEN = 1.5
 # Active columns are tangled if the others leave one of them less than this share of its energy.
 TANGLED = 0.3
 
-# A slab's say in an inclusion grows from the first share to the second as it becomes sure,
-# and as its evidence leads the support's by more than this many nats.
-LEAST_SAY, MOST_SAY, CLEAR_LEAD = 0.4, 0.9, 8.0
+# A slab's say in an inclusion grows from a half to the whole as it becomes sure, and as its
+# evidence leads the support's by more than this many nats.
+CLEAR_LEAD = 4.0
 
 
 class Signs(NamedTuple):
@@ -99,7 +99,7 @@ class Signs(NamedTuple):
 
 def blend(inclusion: Array, slab: Array, lead: Any) -> Array:
     """Mix one support's inclusion, which finds too few, with a slab's, which finds too many."""
-    say = LEAST_SAY + (MOST_SAY - LEAST_SAY) * slab**4 * lead / (lead + CLEAR_LEAD)
+    say = (1.0 + slab * lead / (lead + CLEAR_LEAD)) / 2
     return inclusion + say * (slab - inclusion)
 
 

@@ -74,6 +74,8 @@ WRITERS = {
 def test_matlab_versions(version, value, form):
     WRITERS[version]("data.mat", {"Phi": form(value), "title": "text"})
     assert read("data.mat:Phi") == read("data.mat") == value.tolist()
+    with pytest.raises(ValueError, match="no numeric array named 'title'"):
+        read("data.mat:title")
 
 
 @pytest.mark.parametrize("version", ["7", "7.3"])

@@ -20,7 +20,7 @@ CURRENCIES = "$€£¥"
 # Typographic minus signs become the plain one, and currency signs and invisible marks go.
 _PLAIN = str.maketrans("\u2212\u2013\u2014\u2019", "---'", CURRENCIES + "\u200b\u200e\u200f\ufeff")
 # A quick way to reject the commonest text, which is often different in every row.
-_DATE_OR_TIME = re.compile(r"[:/]|-\d\d-\d")
+_DATE_OR_TIME = re.compile(r"[:/]|\d-\d\d-\d")
 _SPELLINGS = {
     mark: re.compile(
         rf"(?P<sign>[-+]?) ?(?P<whole>\d*|[1-9]\d{{0,2}}(?P<gap>[{other}' ])\d{{3}}"

@@ -64,7 +64,8 @@ class Source:
         if self.part and self.part in parts:
             return self.part
         if not parts:
-            raise ValueError(f"{self.path} holds no {noun}")
+            named = f" named {self.part!r}" if self.part else ""
+            raise ValueError(f"{self.path} holds no {noun}{named}")
         alike = [name for name in parts if not self.part or name.lower() == self.part.lower()]
         if len(alike) == 1:
             return alike[0]

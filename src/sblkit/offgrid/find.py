@@ -16,6 +16,9 @@ from sblkit.offgrid.waves import Waves
 # The most waves that are sought unless more are asked for: a step takes time m k^2.
 MOST_WAVES = 100
 
+# When the waves use up nearly all the data, the noise is raised by no more than this factor.
+LARGEST_CORRECTION = 10.0
+
 
 class Found(NamedTuple):
     """The waves, and whether they settled.
@@ -67,4 +70,4 @@ def _noise_correction(scene: Scene) -> float:
         return 1.0
     numbers = 2 * bands.weight * float(state.spare()[0])
     fitted = scene.waves.positions.shape[1] * scene.waves.total(1.0 - state.left).sum()
-    return numbers / max(numbers - fitted / scene.waves.width, numbers / 10)
+    return numbers / max(numbers - fitted / scene.waves.width, numbers / LARGEST_CORRECTION)

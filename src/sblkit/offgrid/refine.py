@@ -22,6 +22,9 @@ FAINT = 1e-6
 TOLERANCE = 1e-3
 MOST_STEPS = 300
 
+# The relative error of a residual, after phases and a factorisation. It hides smaller gains.
+ROUNDING = 64 * dense.EPSILON
+
 # In one step a point moves by at most this many beamwidths, and gamma falls by at most this factor.
 REACH = 0.3
 FALL = 0.1
@@ -163,7 +166,7 @@ def refine(
     for _ in range(most_steps):
         state = scene.state
         points, gamma, noise, promise = _step(scene, damping)
-        rounding = 64 * dense.EPSILON * scene.bands.n_rows * float((state.noise**-0.5).sum())
+        rounding = ROUNDING * scene.bands.n_rows * float((state.noise**-0.5).sum())
         scene.converged = promise / 2 < enough + rounding
         if scene.converged or state.cost - HOPE * (1.0 + damping) * promise > goal:
             break

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sblkit.api.result import Z95
 from sblkit.linalg import dense, stacks
 from sblkit.linalg.dense import Array
 from sblkit.offgrid.refine import REACH, Scene
@@ -25,7 +26,7 @@ CLIMBS = 3
 
 # The least likely twins, up to this probability in all, are left out of a standard error. They lie
 # so far away that they would swell it, and 95% intervals cover without them.
-NEGLECTED, Z95 = 0.04, 1.96
+NEGLECTED = 0.04
 
 
 class Rivals(NamedTuple):

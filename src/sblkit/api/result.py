@@ -9,7 +9,7 @@ import numpy as np
 
 from sblkit.api import checks
 from sblkit.api.operands import NewRows
-from sblkit.api.text import listing, printable
+from sblkit.api.text import listing, printable, table
 from sblkit.inference.covariance import Covariance
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
@@ -224,12 +224,13 @@ class Result:
         """Return a table of the selected terms, with error bars and inclusion probabilities."""
         values, std = one_value_each(self), np.sqrt(self.variance)
         listed = strongest_terms(self, LONGEST_SUMMARY)
-        table = [("term", "mean" if self.mean.ndim == 1 else "rms of means", "std", "inclusion")]
-        for i in listed:
-            name = term_name(self, i)
-            table.append((name, f"{values[i]:.4g}", f"{std[i]:.2g}", f"{self.inclusion[i]:.2f}"))
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [repr(self), *("  ".join(map(str.rjust, row, widths)) for row in table)]
+        columns: dict[str, Any] = {
+            "term": ([term_name(self, i) for i in listed], ""),
+            "mean" if self.mean.ndim == 1 else "rms of means": (values[listed], ".4g"),
+            "std": (std[listed], ".2g"),
+            "inclusion": (self.inclusion[listed], ".2f"),
+        }
+        lines = [table(repr(self), columns)]
         if len(listed) < len(self.support):
             lines.append(f"... and {len(self.support) - len(listed)} weaker terms")
         if self.centre is not None:

@@ -1,7 +1,8 @@
 """Users' text in messages, tables and plots."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 # A message lists this many names at most.
 LONGEST_LIST = 30
@@ -36,3 +37,10 @@ def counted(count: int, noun: str) -> str:
 def describe(shape: tuple[int, ...]) -> str:
     """Return a shape as "3 x 4"."""
     return " x ".join(map(str, shape)) or "1"
+
+
+def table(title: str, columns: Mapping[str, tuple[Iterable[Any], str]]) -> str:
+    """Return ``title`` over a table, given the values and the format of each column."""
+    cells = [[name, *(format(v, spec) for v in values)] for name, (values, spec) in columns.items()]
+    aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in cells]
+    return "\n".join([title, *map("  ".join, zip(*aligned, strict=True))])

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from sblkit.api.text import table
 from sblkit.linalg.dense import Array
-from sblkit.offgrid.report import table
 
 
 @dataclass(frozen=True, eq=False, repr=False)

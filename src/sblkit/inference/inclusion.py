@@ -24,6 +24,9 @@ MOST_HIDDEN = 0.4
 # With fewer spare rows than this, the noise is too poorly known to reason about.
 FEWEST_SPARE = 4.0
 
+# An inactive group is credited with at most this share of the residual, to keep its odds finite.
+MOST_EXPLAINED = 0.9
+
 # Log odds are capped here, which is certainty in float64 and far from overflow.
 CERTAIN = 200.0
 
@@ -62,7 +65,7 @@ def probability_missed(
     if spare is not None:
         # A learned noise variance would give way to the group.
         rows = np.maximum(spare, FEWEST_SPARE)
-        fit = -rows * np.log1p(-np.minimum(fit / rows, 0.9))
+        fit = -rows * np.log1p(-np.minimum(fit / rows, MOST_EXPLAINED))
     return _probability(weight * (fit - penalty) + np.log((k + 0.5) / (n - k + 0.5)))
 
 

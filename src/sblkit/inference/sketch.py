@@ -5,6 +5,7 @@ The columns are chosen by the data, so the answers do not depend on the order of
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,14 @@ REACH = 48
 
 # At most this many pairs are examined in full; a dictionary with more is coherent throughout.
 MOST_PAIRS = 512
+
+# An estimate of the information in a background keeps at least this share when noise is learned.
+LEAST_INFORMATION = 0.01
+
+
+def beyond_noise(fisher: Any, s: Any, spare: Any) -> Any:
+    """Return the part of a background's information that white noise could not imitate."""
+    return np.maximum(fisher - s * s / spare, LEAST_INFORMATION * fisher)
 
 
 class Sketch:
@@ -55,8 +64,7 @@ class Sketch:
         s, q = float(self._s[self._outside].sum()), float(self._q[self._outside].sum())
         fisher = s * dense.energy(self._rows) / self._own
         if self.state.problem.noise is None:
-            # Only the part that white noise could not imitate counts.
-            fisher = max(fisher - s * s / self.state.noise_slopes()[0], 0.01 * fisher)
+            fisher = beyond_noise(fisher, s, self.state.noise_slopes()[0])
         return (q - s) * math.sqrt(self.state.problem.weight / fisher)
 
     def differences(self) -> tuple[Array, Array, Array]:

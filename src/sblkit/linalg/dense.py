@@ -23,6 +23,9 @@ CHUNK_ENTRIES = 2**22
 # is summed in pieces.
 LONGEST_CALL = 2**35
 
+# Routines that fill one triangle halve the arithmetic, which pays for mirroring from these sizes.
+HALVED_GRAM, HALVED_LOWER_GRAM = 64, 96
+
 # A Cholesky pivot this far below its diagonal entry has lost half of its digits.
 LOST_PIVOT = 1e-8
 
@@ -118,8 +121,7 @@ def diagonal(a: Array) -> Array:
 
 def gram(a: Array) -> Array:
     """Return ``a^H a``."""
-    # The rank-k routine halves the arithmetic, which pays for mirroring only on larger blocks.
-    if a.shape[1] < 64 or not a.size:
+    if a.shape[1] < HALVED_GRAM or not a.size:
         return correlate(a, a)
     update = _blas("herk" if a.dtype.kind == "c" else "syrk", a.dtype)
     flip, lower = not a.flags.f_contiguous, None
@@ -169,7 +171,7 @@ def invert_lower(factor: Array) -> Array:
 
 def lower_gram(lower: Array) -> Array:
     """Return ``lower^H lower`` for a lower triangular matrix."""
-    if len(lower) < 96:
+    if len(lower) < HALVED_LOWER_GRAM:
         return correlate(lower, lower)
     return _mirror(_lapack("lauum", lower.dtype)(lower, 1)[0])
 

@@ -18,6 +18,13 @@ VARIANCE_STEP = 4.0
 # Each part is credited with this many groups, so that it can come back after losing them all.
 CREDIT = 0.01
 
+# A slab starts on this share of the groups, or on this many for each row if that is fewer. A start
+# that is too dense thins out, but one that is too sparse may never find the signal.
+FIRST_SHARE, FIRST_LOAD = 0.15, 0.4
+
+# The first weights of a heavy-tailed mixture, which fall off roughly as those of a power law do.
+FIRST_WEIGHTS = (0.7, 0.24, 0.05, 0.01)
+
 
 class Tilt(NamedTuple):
     """The posterior of k coefficients, each from its own noisy measurement.
@@ -57,7 +64,7 @@ class ScaleMixture:
     @classmethod
     def spike_and_slab(cls, variance: float, rows_per_column: float) -> "ScaleMixture":
         """Return a start with nearly as many non-zeros as the rows could resolve."""
-        share = min(0.15, 0.4 * rows_per_column)
+        share = min(FIRST_SHARE, FIRST_LOAD * rows_per_column)
         return cls(np.array([1.0 - share, share]), np.array([0.0, variance / share]))
 
     @classmethod
@@ -65,7 +72,7 @@ class ScaleMixture:
         """Return a start with four parts, from below ``faint`` up to ``largest``."""
         variances = np.geomspace(0.1 * faint, max(30.0 * variance, largest), 4)
         # No part may hold more power than the whole, or the first iterations are wasted.
-        weights = np.minimum([0.7, 0.24, 0.05, 0.01], variance / variances)
+        weights = np.minimum(FIRST_WEIGHTS, variance / variances)
         return cls(weights / weights.sum(), variances)
 
     def spread_out(self, noise: float) -> "ScaleMixture":

@@ -31,7 +31,7 @@ LEAST_S = 2 / LARGEST_SNR
 # So beyond this many columns per row, an entrant must gain this much per unit of the excess.
 CROWDED, CROWDING_PRICE = 1 / 3, 15.0
 
-# Columns at the largest snr can always gain a little from a helper that shares their weight.
+# Columns at the largest snr can always gain a little from a neighbour that shares their weight.
 # When all are there, an entrant must remove this share of the misfit.
 SATURATION_PRICE = 0.1
 

@@ -6,9 +6,9 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from sblkit.api import checks
+from sblkit.api.text import table
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.offgrid.report import table
 from sblkit.spectral.curve import Curve
 
 

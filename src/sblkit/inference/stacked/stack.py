@@ -10,6 +10,7 @@ import numpy as np
 
 from sblkit.inference.coefficient_side import CANCELLED
 from sblkit.inference.exchange import ALIKE
+from sblkit.inference.sketch import beyond_noise
 from sblkit.inference.stacked.problems import Problems, Supports
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
@@ -129,7 +130,7 @@ class Stack:
         fisher = (problems.spectrum.power**2).sum() - 2 * _energy(seen.reshape(len(s), -1))
         fisher = (fisher + _energy(overlaps).sum(1)) / self.noise**2
         if problems.learns_noise:
-            fisher = np.maximum(fisher - s * s / self.spare, 0.01 * fisher)
+            fisher = beyond_noise(fisher, s, self.spare)
         return (q - s) * np.sqrt(problems.weight / np.where(fisher > 0, fisher, np.inf))
 
 

@@ -26,6 +26,9 @@ ROOM = 0.3
 # The gains within a batch do not quite add up, so it is trusted to cut the noise only this far.
 BATCH_FALL = 0.1
 
+# One entrant explains at most this share of the residual, which keeps its gain finite.
+MOST_SHARE = 1.0 - 1e-6
+
 # An exchange must gain this many nats, or equal columns could trade places for ever.
 LEAST_GAIN = 0.01
 
@@ -85,7 +88,7 @@ def _gain(state: Conditional, theta: Array, size: Array | float) -> tuple[Array,
     if state.problem.noise is not None or state.noise <= NOISE_FLOOR:
         return gain, np.zeros_like(gain)
     rows = np.maximum(state.noise_slopes()[0] - size, 0.5)
-    share = np.clip(size * (theta - 1.0) / rows, 0.0, 1.0 - 1e-6)
+    share = np.clip(size * (theta - 1.0) / rows, 0.0, MOST_SHARE)
     return gain - rows * (np.log1p(-share) + share), share
 
 

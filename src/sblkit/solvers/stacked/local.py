@@ -12,7 +12,7 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.prior import marginal_price
 from sblkit.solvers.admission import entry_gain, ratio
-from sblkit.solvers.sparse.moves import LEAST_GAIN
+from sblkit.solvers.sparse.moves import LEAST_GAIN, MOST_SHARE
 
 # A support takes at most this many columns, and this share of the rows. Past the first, arithmetic
 # outweighs Python; past the second, least squares is no guide.
@@ -159,7 +159,7 @@ def _move(stack: Stack, supports: Supports) -> tuple[Array, Array]:
     gain = entry_gain(ratio(q, s))
     if problems.learns_noise:
         # The noise falls by what the column explains, which gains a little more.
-        share = np.clip((ratio(q, s) - 1.0) / (stack.spare - 1.0), 0.0, 1.0 - 1e-6)
+        share = np.clip((ratio(q, s) - 1.0) / (stack.spare - 1.0), 0.0, MOST_SHARE)
         gain -= (stack.spare - 1.0) * (np.log1p(-share) + share)
     gain -= price_after(stack, stack.size)
 

@@ -14,7 +14,7 @@ from benchmarks.problems import Simulated, error_db, gaussian, observe, sparse_p
 
 # Rows, columns, non-zeros and how many problems are drawn. Slow peers get fewer.
 GAUSSIAN = [
-    (1000, 4000, 100, 1),
+    (1000, 4000, 100, 5),
     (250, 1000, 40, 5),
     (5000, 500, 25, 5),
     (100, 256, 10, 9),

@@ -88,15 +88,19 @@ def matmul(a: Array, b: Array) -> Array:
     dtype = a.dtype if a.dtype == b.dtype else np.result_type(a, b)
     flip_a, flip_b = not a.flags.f_contiguous, not b.flags.f_contiguous
     if b.shape[1] == 1:
+        # Keywords would double the cost of a small call.
         gemv = _blas("gemv", dtype)
-        return gemv(1.0, a.T if flip_a else a, b[:, 0], trans=flip_a)[:, None]
+        return gemv(1.0, a.T if flip_a else a, b[:, 0], 0.0, None, 0, 1, 0, 1, flip_a)[:, None]
     gemm = _blas("gemm", dtype)
     return gemm(1.0, a.T if flip_a else a, b.T if flip_b else b, 0.0, None, flip_a, flip_b)
 
 
 def matvec(a: Array, v: Array) -> Array:
     """Return ``a @ v`` for a vector ``v``."""
-    return matmul(a, v[:, None])[:, 0]
+    if a.dtype != v.dtype or not a.size:
+        return matmul(a, v[:, None])[:, 0]
+    flip = not a.flags.f_contiguous
+    return _blas("gemv", a.dtype)(1.0, a.T if flip else a, v, 0.0, None, 0, 1, 0, 1, flip)
 
 
 def correlate(a: Array, b: Array) -> Array:

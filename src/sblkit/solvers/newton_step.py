@@ -34,6 +34,10 @@ PASSES, RELEASES = 10, 4
 # Lengths tried along a step, and steps tried, each with ten times the damping of the last.
 LENGTHS, TRIES = (1.0, 0.4), 5
 
+# A step that gains this share of what its slope promises has met little curvature, and is doubled.
+# With fewer variances than this, that seldom saves an iteration.
+UNBENT, DOUBLED_FROM = 0.7, 64
+
 # Noise that accounts for fewer measurements than this has vanished, and is lowered no further.
 VANISHED = 1e-5
 
@@ -72,6 +76,12 @@ def newton_step(state: Conditional, curvature: Curvature, entrants: Array) -> Co
     ceiling = state.cost + rounding(state)
     error = np.abs(np.maximum(descent, bound)[free]).max(initial=0.0)
     ridge = RIDGE + CAUTION * min(error, 1.0)
+
+    def moved(step: Array) -> Conditional:
+        gamma = np.maximum(value[:count] + step[:count], 0.0)
+        noise = state.noise * (1.0 + max(step[-1], lower[-1])) if learning else state.noise
+        return condition(subset, gamma, noise if noise > 1.01 * NOISE_FLOOR else NOISE_FLOOR)
+
     for _ in range(TRIES):
         move = solve_box(information, fisher, descent, bound, free, ridge)
         ridge = max(10.0 * ridge, 1e-3)
@@ -79,11 +89,16 @@ def newton_step(state: Conditional, curvature: Curvature, entrants: Array) -> Co
             continue
         move = np.where(move <= bound, lower, move * unit)
         for length in LENGTHS:
-            gamma = np.maximum(value[:count] + length * move[:count], 0.0)
-            noise = state.noise * (1.0 + length * move[-1]) if learning else state.noise
-            trial = condition(subset, gamma, noise if noise > 1.01 * NOISE_FLOOR else NOISE_FLOOR)
-            if trial.cost < ceiling:
-                return trial
+            trial = moved(length * move)
+            if trial.cost >= ceiling:
+                continue
+            slope = dense.inner(q - s, move) if active >= DOUBLED_FROM else 0.0
+            while state.cost - trial.cost > UNBENT * length * slope > rounding(state):
+                length *= 2.0
+                if (longer := moved(length * move)).cost >= trial.cost:
+                    break
+                trial = longer
+            return trial
     return _safe_step(state, curvature, entrants)
 
 
@@ -131,13 +146,13 @@ def _pivot(
         factor = dense.cholesky(dense.submatrix(hessian, index))
         if factor is None:
             break
-        target = np.where(pinned, lower, 0.0)
-        pull = descent - dense.matvec(hessian, target)
+        target, holding = lower * pinned, np.count_nonzero(pinned)
+        pull = descent - dense.matvec(hessian, target) if holding else descent
         target[index] = dense.cholesky_solve(factor, pull[index])
         move, changed = np.maximum(target, lower), target < lower
-        if turn < RELEASES:
+        if holding and turn < RELEASES:
             changed |= pinned & (descent > dense.matvec(hessian, target))
-        if not changed.any():
+        if not np.count_nonzero(changed):
             break
         pinned = pinned ^ changed
     return move

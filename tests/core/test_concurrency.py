@@ -116,21 +116,21 @@ def test_fits_in_threads_give_the_answers_that_they_give_alone():
         np.testing.assert_allclose(answer, expected, rtol=1e-9, atol=1e-12)
 
 
-def test_the_limit_holds_for_a_run_that_outlasts_the_first_and_is_then_lifted():
-    entered, first_left = threading.Event(), threading.Event()
+def test_a_run_that_outlasts_another_neither_waits_for_it_nor_keeps_its_limit():
+    entered, first_left, before = threading.Event(), threading.Event(), blas_threads()
 
     def second():
         with one_thread():
             entered.set()
-            first_left.wait()
-            return blas_threads()
+            first_left.wait(60)
 
     with ThreadPoolExecutor(1) as pool:
         with one_thread():
-            seen = pool.submit(second)
-            entered.wait(0.1)
+            assert blas_threads() == {1}
+            pool.submit(second)
+            assert entered.wait(60)
         first_left.set()
-        assert seen.result() == {1}
+    assert blas_threads() == before
 
 
 def test_runs_overlap_when_the_blas_has_one_thread_already():

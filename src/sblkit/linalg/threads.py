@@ -25,11 +25,10 @@ def _blas_libraries() -> ThreadpoolController:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Limit the BLAS to one thread, and restore its setting afterwards."""
-    with _turn:
-        libraries = _blas_libraries()
-        if any(library.num_threads != 1 for library in libraries.lib_controllers):
-            with libraries.limit(limits=1):
-                yield
-            return
-    # The caller has set the limit already, as Dask's workers do, and runs may overlap.
-    yield
+    libraries = _blas_libraries()
+    if all(library.num_threads == 1 for library in libraries.lib_controllers):
+        # The caller or another run has set the limit. That run may be waiting for this one.
+        yield
+        return
+    with _turn, libraries.limit(limits=1):
+        yield

@@ -5,8 +5,12 @@ the sums free.
 """
 
 import numpy as np
+from scipy.linalg import eigh
 
 from sblkit.linalg.dense import Array
+
+# From this size NumPy's stacked eigh wakes its own thread pool, which then slows down SciPy's.
+THREADED_BLOCK = 20
 
 
 class Groups:
@@ -59,7 +63,11 @@ class Groups:
         values, rotated = np.empty(len(matrix)), np.empty_like(vectors)
         for size in np.unique(self.sizes):
             index = self.members(np.flatnonzero(self.sizes == size)).reshape(-1, size)
-            values[index], bases = np.linalg.eigh(matrix[index[:, :, None], index[:, None, :]])
+            blocks = matrix[index[:, :, None], index[:, None, :]]
+            if size < THREADED_BLOCK:
+                values[index], bases = np.linalg.eigh(blocks)
+            else:
+                values[index], bases = map(np.array, zip(*map(eigh, blocks), strict=True))
             rotated[index] = np.einsum("gij,gir->gjr", bases.conj(), vectors[index])
         return values, rotated
 

@@ -105,6 +105,14 @@ def test_a_dense_system_without_noise_is_solved(shape):
         assert_close(sbl.fit(A, A @ x).mean, x, 1e-6)
 
 
+def test_a_dense_signal_without_noise_is_predicted_when_a_wide_matrix_lacks_rank():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        A = draw(rng, (90, 36))[:, np.r_[0:36, rng.integers(36, size=26)]]
+        y = A @ draw(rng, 62)
+        assert_close(sbl.fit(A[:42], y[:42]).predict(A[42:]), y[42:], 0.02)
+
+
 @pytest.mark.parametrize("shape", [(200, 50), (40, 200)])
 def test_pure_noise_selects_almost_nothing(shape):
     rng = np.random.default_rng(0)

@@ -43,7 +43,8 @@ def fit(
         too; with a textbook solver it is "flat".
     solver : {"auto", "newton", "em", "mackay", "convex", "matrix-free"}
     groups : int or array_like of shape (n,), optional
-        A block size, or a label for each column. The columns of a group share one gamma.
+        A block size, or a label for each column. The columns of a group share one gamma, so they
+        should share their units too.
     correlation : {None, "block", "time"}
         Also learn the correlation within groups, or across the columns of y.
     intercept : bool

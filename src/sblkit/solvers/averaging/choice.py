@@ -1,9 +1,11 @@
 """Run propagation on one problem, with the cheapest sites that suit its dictionary."""
 
+import math
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lstsq
 
 from sblkit.inference.conditional import Conditional
 from sblkit.inference.stacked.problems import Problems, Spectrum
@@ -22,6 +24,13 @@ MOST_ENTRIES = 2**26
 # theirs, own sites are tried after it, since they find a support near the limit more often.
 SHARED_UP_TO, SHARED_FROM = 3e11, 5e5
 OWN_UP_TO, OWN_AGAIN_UP_TO = 2e10, 3e7
+
+# A slab that counts this share of the rows, with at most so many columns for each, is near an exact
+# solution. A learned noise can stall on the way there, so it starts again from its floor.
+FULL, SQUARISH = 0.6, 2.0
+
+# Such a dictionary's rank is found, to this relative accuracy, if it has at most so many entries.
+DEPENDENT, RANK_UP_TO = 1e-10, 2**18
 
 
 def averagers(found: Conditional, distinct: bool) -> Iterator["Averager"]:
@@ -57,9 +66,15 @@ class Averager(NamedTuple):
         problem, unexplained = self.subset.problem, found.misfit / found.noise_slopes()[0]
         known = found.column_gamma, unexplained, problem.noise or 0.0
         facts = Found(*known, problem.n_rows, problem.outside, self.subset.columns.shape)
+        is_square = self.stack is None and facts.shape[1] < SQUARISH * problem.n_rows
+        if is_square and not problem.outside and math.prod(facts.shape) <= RANK_UP_TO:
+            facts = _within_rank(facts, self.subset)
         average = yield from self._from(facts.start(heavy_tailed), Step(found))
-        if self.stack is not None and average.noise > DROWNED and not heavy_tailed:
-            again = yield from self._from(facts.start(False, QUIET_START), Step(found))
+        drowned = self.stack is not None and average.noise > DROWNED
+        full = is_square and average.probability.sum() > FULL * problem.n_rows
+        if (drowned or full) and not heavy_tailed:
+            start = facts.start(False, QUIET_START if drowned else 0.0)
+            again = yield from self._from(start, Step(found))
             if again.converged and again.log_evidence > average.log_evidence:
                 return again
         return average
@@ -69,6 +84,14 @@ class Averager(NamedTuple):
             return (yield from own_sites.propagate(self.subset, start, beat))
         yield beat
         return shared_site.propagate(self.stack, [start]).single(0)
+
+
+def _within_rank(facts: Found, subset: Subset) -> Found:
+    """Count what dependent columns cannot reach as outside, where the noise shows alone."""
+    data = subset.problem.data
+    solution, _, rank, _ = lstsq(subset.columns, data, DEPENDENT, lapack_driver="gelsy")
+    outside = dense.energy(data - dense.matmul(subset.columns, solution))
+    return facts._replace(outside=outside, shape=(rank, facts.shape[1]))
 
 
 def _stack_of_one(subset: Subset) -> Problems:

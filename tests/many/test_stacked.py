@@ -118,3 +118,14 @@ def test_degenerate_problems_give_finite_answers(seed):
     results = sbl.fit_many(A, Y, intercept=seed % 3 == 0)
     for field in "mean", "variance", "inclusion", "noise_variance", "log_evidence":
         assert np.isfinite(getattr(results, field)).all()
+
+
+def test_intervals_cover_when_coefficients_decay_fast():
+    rng = np.random.default_rng(0)
+    A = draw(rng, (164, 256))
+    X = np.sign(draw(rng, (256, 80))) / (rng.random((256, 80)).argsort(0) + 1.0) ** 2
+    Y = A @ X + 1e-3 * draw(rng, (164, 80))
+    results = sbl.fit_many(A[:64], Y[:64])
+    assert len(together(results)) > 40
+    mean, std = np.stack([result.predict(A[64:], True) for result in results], -1)
+    assert 0.92 < np.mean(np.abs(mean - Y[64:]) < 1.96 * std) < 0.99

@@ -1,6 +1,5 @@
 """Run propagation on one problem, with the cheapest sites that suit its dictionary."""
 
-import math
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
@@ -46,29 +45,31 @@ def averagers(found: Conditional, distinct: bool) -> Iterator["Averager"]:
         return
     subset, most = Subset(problem.compress(), np.flatnonzero(usable)), OWN_UP_TO
     if may_share and shared_site.suits(stack := _stack_of_one(subset)):
-        yield Averager(subset, stack)
+        yield Averager(subset, stack, len(subset.columns), subset.problem.outside)
         most = OWN_AGAIN_UP_TO
     if work <= most:
-        yield Averager(subset, None)
+        yield Averager(subset, None, *_reach(subset))
 
 
 class Averager(NamedTuple):
     """Propagation on ``subset``, to which the arrays of each `Average` refer.
 
-    The site is shared if there is a ``stack``, which holds the same problem in its spectrum.
+    The site is shared if there is a ``stack``, which holds the same problem in its spectrum. The
+    columns reach ``rank`` directions, and leave the energy ``outside``.
     """
 
     subset: Subset
     stack: Problems | None
+    rank: int
+    outside: float
 
     def run(self, found: Conditional, heavy_tailed: bool) -> Generator[Step, None, Average]:
         """Learn a spike and slab, or a heavy-tailed mixture."""
         problem, unexplained = self.subset.problem, found.misfit / found.noise_slopes()[0]
         known = found.column_gamma, unexplained, problem.noise or 0.0
-        facts = Found(*known, problem.n_rows, problem.outside, self.subset.columns.shape)
-        is_square = self.stack is None and facts.shape[1] < SQUARISH * problem.n_rows
-        if is_square and not problem.outside and math.prod(facts.shape) <= RANK_UP_TO:
-            facts = _within_rank(facts, self.subset)
+        shape = self.rank, self.subset.columns.shape[1]
+        facts = Found(*known, problem.n_rows, self.outside, shape)
+        is_square = self.stack is None and _is_square(self.subset)
         average = yield from self._from(facts.start(heavy_tailed), Step(found))
         drowned = self.stack is not None and average.noise > DROWNED
         full = is_square and average.probability.sum() > FULL * problem.n_rows
@@ -86,12 +87,17 @@ class Averager(NamedTuple):
         return shared_site.propagate(self.stack, [start]).single(0)
 
 
-def _within_rank(facts: Found, subset: Subset) -> Found:
-    """Count what dependent columns cannot reach as outside, where the noise shows alone."""
-    data = subset.problem.data
-    solution, _, rank, _ = lstsq(subset.columns, data, DEPENDENT, lapack_driver="gelsy")
-    outside = dense.energy(data - dense.matmul(subset.columns, solution))
-    return facts._replace(outside=outside, shape=(rank, facts.shape[1]))
+def _is_square(subset: Subset) -> bool:
+    return subset.columns.shape[1] < SQUARISH * subset.problem.n_rows
+
+
+def _reach(subset: Subset) -> tuple[int, float]:
+    """Return the rank of the columns, and the energy beyond them, which shows the noise alone."""
+    columns, problem = subset.columns, subset.problem
+    if problem.outside or not _is_square(subset) or columns.size > RANK_UP_TO:
+        return len(columns), problem.outside
+    solution, _, rank, _ = lstsq(columns, problem.data, DEPENDENT, lapack_driver="gelsy")
+    return rank, dense.energy(problem.data - dense.matmul(columns, solution))
 
 
 def _stack_of_one(subset: Subset) -> Problems:

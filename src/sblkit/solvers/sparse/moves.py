@@ -95,7 +95,7 @@ def _gain(state: Conditional, theta: Array, size: Array | float) -> tuple[Array,
 def worth(state: Conditional, blur: float = 1.0) -> Array:
     """Return what each active group takes off the cost, were the noise ``blur`` times larger."""
     s, q = state.leave_out()
-    return state.subset.groups.total(evidence_gain(state.column_gamma / blur, s, q))
+    return state.subset.groups.total(evidence_gain(state.column_gamma / blur, s, q / blur))
 
 
 def find_leavers(state: Conditional, value: Array, price: float) -> Array:

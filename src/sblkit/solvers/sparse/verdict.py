@@ -1,6 +1,7 @@
 """Weigh the best support against the averages over all supports, by their evidence."""
 
 from collections.abc import Generator
+from typing import Any
 
 import numpy as np
 
@@ -47,30 +48,36 @@ def weigh(
         tried.append(tail)
         if tail.converged and tail.log_evidence > bar + MIXTURE_PRICE:
             average = tail
-    if average is None:
-        return _widened(sparse, -objective(best.step.state), tried), None
-    state = condition(averager.subset, average.gamma, average.noise)
-    loss = dense.energy(state.full_mean() - sparse.state.full_mean())
-    if average is slab and loss < TOLERATED_LOSS * slab.spread:
-        state = sparse.state
-    lead = average.log_evidence + objective(best.step.state)
-    doubt = LEAD_DOUBT * np.exp(-LEAD_WORTH * lead / (state.problem.weight * state.problem.n_rows))
-    inflation = max(1.0, max(average.surprise, doubt * _surprise(sparse.state)) / _surprise(state))
+    settled = (each for each in tried if each.converged)
+    rival = average or max(settled, key=lambda each: each.log_evidence, default=None)
+    if rival is None:
+        return sparse, None
+    state, problem = sparse.state, sparse.state.problem
+    lead, spare = rival.log_evidence + objective(best.step.state), state.noise_slopes()[0]
+    believed = believed_surprise(
+        _surprise(state), rival.surprise, lead, spare, problem.weight, problem.n_rows
+    )
+    if average is not None:
+        averaged = condition(averager.subset, average.gamma, average.noise)
+        loss = dense.energy(averaged.full_mean() - state.full_mean())
+        if average is not slab or loss >= TOLERATED_LOSS * slab.spread:
+            state = averaged
+    inflation = max(1.0, float(believed) / _surprise(state))
     converged = sparse.converged or state is not sparse.state
     return Step(state, converged, sparse.state.subset.chosen, probability, inflation), average
 
 
-def _widened(sparse: Step, log_evidence: float, averages: list[Average]) -> Step:
-    """Take the error bars from the best average, if it lost only narrowly to the support.
+def believed_surprise(
+    support: Any, average: Any, lead: Any, spare: Any, weight: float, n_rows: float
+) -> Any:
+    """Return the predictive variance to report, for one problem or for each of a stack.
 
-    A large support was picked to fit, so its own residual understates its errors.
+    A large support was picked to fit, so its own figure is too small. That of the best ``average``
+    is taken, unless its ``lead`` in evidence is far below zero.
     """
-    problem, settled = sparse.state.problem, [each for each in averages if each.converged]
-    rival = max(settled, key=lambda each: each.log_evidence, default=None)
-    margin = NARROW_LOSS * problem.weight * problem.n_rows**2 / sparse.state.noise_slopes()[0]
-    if rival is None or rival.log_evidence < log_evidence - margin:
-        return sparse
-    return sparse._replace(inflation=max(1.0, rival.surprise / _surprise(sparse.state)))
+    lead = lead / (weight * n_rows)
+    least = support * LEAD_DOUBT * np.exp(-LEAD_WORTH * np.maximum(lead, 0.0))
+    return np.where(lead < -NARROW_LOSS * n_rows / spare, support, np.maximum(average, least))
 
 
 def _surprise(state: Conditional) -> float:

@@ -16,7 +16,7 @@ from sblkit.solvers.averaging.run import DROWNED, QUIET_START, START_NOISE, Foun
 from sblkit.solvers.averaging.shared_site import MOST_COHERENCE, Averages, propagate, suits
 from sblkit.solvers.sparse.doubts import blend
 from sblkit.solvers.sparse.moves import LEAST_GAIN
-from sblkit.solvers.sparse.verdict import MIXTURE_PRICE, TOLERATED_LOSS
+from sblkit.solvers.sparse.verdict import MIXTURE_PRICE, TOLERATED_LOSS, believed_surprise
 from sblkit.solvers.stacked.local import MOST_SLOTS, forward_path, settle
 from sblkit.solvers.stacked.review import review
 
@@ -84,8 +84,7 @@ def search(problems: Problems, tol: float, average: bool) -> Answers:
             best.inclusion[won] = blend(
                 best.inclusion[won], slab.probability[blended], lead[blended]
             )
-            is_heavy = _try_tail(problems[rows], supports.take(rows), best.crowded[rows], slab, bar)
-            _adopt(answers, rows, slab, blended | is_heavy, is_heavy)
+            is_heavy = _weigh(answers, rows, supports.take(rows), slab, least[rows])
             hard &= ~is_heavy
         solved[rows[hard]] = False
     return answers
@@ -119,25 +118,27 @@ def _likely(slab: Averages, slots: int) -> Supports:
     return Supports(chosen, gamma, slab.noise.copy())
 
 
-def _try_tail(
-    problems: Problems, supports: Supports, crowded: Array, averages: Averages, bar: Array
+def _weigh(
+    answers: Answers, rows: Array, supports: Supports, averages: Averages, least: Array
 ) -> Array:
-    """Overwrite the ``averages`` of crowded problems that a heavy tail beats, and mark those."""
-    rows, is_heavy = np.flatnonzero(crowded), np.zeros_like(crowded)
-    if len(rows):
-        tail = _propagate(problems[rows], supports.take(rows), heavy_tailed=True)
-        bar = np.maximum(bar, averages.log_evidence)[rows] + MIXTURE_PRICE
-        is_heavy[averages.improve(rows, tail, bar)] = True
-    return is_heavy
+    """Set the error bars of ``rows``, and replace each answer that loses to an average.
 
-
-def _adopt(
-    answers: Answers, rows: Array, averages: Averages, favoured: Array, is_heavy: Array
-) -> None:
-    """Widen the answers whose average is ``favoured``, and replace those that differ from it."""
-    sparse = answers.sparse
-    surprise = (sparse.noise * sparse.problems.n_rows / sparse.spare)[rows]
-    answers.inflation[rows[favoured]] = np.maximum(1.0, averages.surprise / surprise)[favoured]
+    ``averages`` holds the slabs, and is overwritten where a heavy tail wins; those are marked.
+    """
+    sparse, problems, everyone = answers.sparse, answers.sparse.problems, np.arange(len(rows))
+    tail = _propagate(problems[rows], supports, heavy_tailed=True)
+    bar = np.maximum(MIXTURE_PRICE - least, averages.log_evidence) + MIXTURE_PRICE
+    favoured = averages.log_evidence > MIXTURE_PRICE - least
+    is_heavy = np.isin(everyone, averages.improve(everyone, tail, bar))
+    # Where neither wins, the one that came nearer still sets the error bars.
+    averages.improve(everyone, tail, np.where(favoured | is_heavy, np.inf, averages.log_evidence))
+    own, spare = (sparse.noise * problems.n_rows / sparse.spare)[rows], sparse.spare[rows]
+    lead = averages.log_evidence + least
+    surprise = believed_surprise(
+        own, averages.surprise, lead, spare, problems.weight, problems.n_rows
+    )
+    answers.inflation[rows] = np.maximum(1.0, surprise / own)
     loss = dense.row_energy(averages.mean - sparse.spread(sparse.mean)[rows])
     for i in np.flatnonzero(is_heavy | (favoured & (loss >= TOLERATED_LOSS * averages.spread))):
-        answers.averaged[rows[i]] = averages.gamma[i], averages.noise[i], averages.surprise[i]
+        answers.averaged[rows[i]] = averages.gamma[i], averages.noise[i], surprise[i]
+    return is_heavy

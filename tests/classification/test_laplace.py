@@ -5,12 +5,13 @@ import pytest
 from scipy.optimize import approx_fprime, minimize
 from scipy.special import expit, log_softmax, softmax
 
+from sblkit.inference.labels.background import Background, Weights
 from sblkit.inference.labels.laplace import approximate
 from sblkit.inference.labels.likelihood import Logistic, Softmax
 from sblkit.inference.labels.logits import LogitPosterior
+from sblkit.inference.labels.spread import Basis, Variances
 from sblkit.model.features import DenseFeatures
-from sblkit.model.groups import Singletons
-from sblkit.solvers.laplace.classes import Settings, begin, climb
+from sblkit.solvers.laplace.classes import Labels, climb
 
 
 def labelled(m, n, classes, seed=0, size=1.0):
@@ -32,7 +33,7 @@ class Reference:
         if classes == 2:
             likelihood = Logistic(DenseFeatures(X, np.zeros(n), np.ones(n)), counts, intercept)
         else:
-            likelihood = Softmax(X, self.owner, Singletons(n), counts, intercept)
+            likelihood = Softmax(X, self.owner, counts, intercept)
         self.fit = approximate(likelihood, np.arange(n), gamma, 1e-14)
         self.posterior = LogitPosterior.of(self.fit, np.arange(n), self.owner - (classes == 2))
 
@@ -95,7 +96,7 @@ def test_mean_and_probabilities_match_the_exact_posterior(classes):
 
 def test_a_class_far_behind_keeps_a_chance_if_its_logit_is_in_doubt():
     none, mean, std = np.zeros(0, int), np.array([0.0, -1.0, -30.0]), np.array([0.1, 0.1, 20.0])
-    posterior = LogitPosterior(none, none, np.zeros(0), np.zeros(0), mean, np.diag(std))
+    posterior = LogitPosterior(none, none, np.zeros(0), mean, np.diag(std))
     exact = softmax(mean + std * np.random.default_rng(0).standard_normal((40_000, 3)), 1).mean(0)
     np.testing.assert_allclose(softmax(posterior.moderated(np.zeros((1, 0)))[0]), exact, atol=0.01)
 
@@ -103,7 +104,7 @@ def test_a_class_far_behind_keeps_a_chance_if_its_logit_is_in_doubt():
 @pytest.mark.parametrize(("mean", "std"), [(-2, 1), (-12, 1), (-12, 3), (-60, 10), (-60, 40)])
 def test_small_probabilities_have_the_right_order(mean, std):
     none, z = np.zeros(0, int), np.linspace(-15, 15, 30_001)
-    posterior = LogitPosterior(none, none, np.zeros(0), np.zeros(0), np.r_[mean], np.eye(1) * std)
+    posterior = LogitPosterior(none, none, np.zeros(0), np.r_[mean], np.eye(1) * std)
     exact = softmax(-z * z / 2) @ expit(mean + std * z)
     ours = expit(posterior.moderated(np.zeros((1, 0)))).item()
     assert np.log(ours) == pytest.approx(np.log(exact), rel=0.15)
@@ -112,8 +113,8 @@ def test_small_probabilities_have_the_right_order(mean, std):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_flat_prior_reaches_tippings_fixed_point(seed):
     X, counts = labelled(150, 20, 2, seed)
-    settings = Settings(True, 1e-12, 200)
-    outcome = climb(begin(DenseFeatures(X, np.zeros(20), np.ones(20)), counts, settings), settings)
+    labels = Labels(counts, True, 1e-12, 200)
+    outcome = climb(*labels.begin(DenseFeatures(X, np.zeros(20), np.ones(20))), labels)
     fit, totals = outcome.step.fit, counts.sum(1)
     logit, gamma = fit.point.logits[:, 0], fit.state.full_gamma()
     precision = totals * expit(logit) * expit(-logit)
@@ -123,3 +124,38 @@ def test_the_flat_prior_reaches_tippings_fixed_point(seed):
     assert outcome.complaint is None
     np.testing.assert_allclose(theta[gamma > 0], 1.0, atol=0.02)
     assert theta[gamma == 0].max() < 1.02
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    ("m", "n", "classes", "error"),
+    [
+        (40, 9, 2, 1e-3),
+        (15, 40, 2, 1e-3),
+        (400, 200, 2, 0.03),
+        (200, 400, 2, 0.03),
+        (90, 9, 4, 0.03),
+    ],
+)
+def test_a_background_matches_the_approximation_that_factors_all(m, n, classes, error, intercept):
+    (X, counts), c = labelled(m, n, classes), 1 if classes == 2 else classes
+    features, variances = (
+        DenseFeatures(X, np.zeros(n), np.ones(n)),
+        Variances(2 / n, np.zeros((n, c))),
+    )
+    variances.extra[0, 0] = 1.0
+    if c == 1:
+        likelihood = Logistic(features, counts, intercept)
+    else:
+        likelihood = Softmax(np.tile(X, c), np.arange(c).repeat(n), counts, intercept)
+    exact = approximate(likelihood, np.arange(n * c), variances.total().ravel("F"), 1e-9)
+    start = Weights(np.zeros((n, c)), np.zeros(c), np.zeros((m, c)))
+    fit = Background.near(start, Basis.leading(features), likelihood, variances)
+    mode = fit.weights.coefficients.ravel("F")
+    assert np.linalg.norm(mode - exact.state.mean[:, 0]) < 0.02 * np.linalg.norm(mode)
+    assert fit.cost == pytest.approx(exact.cost, error)
+    if c == 1:
+        variance = exact.state.gamma * exact.state.shares()[1]
+        assert fit.posterior().variance()[1:].mean() == pytest.approx(
+            variance[1:].mean(), 5 * error
+        )

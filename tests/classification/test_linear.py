@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.special import expit, softmax
+from sklearn.datasets import load_digits
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -78,18 +79,37 @@ def test_classes_share_a_background():
     assert log_loss(y, model.predict_proba(X)) < 1.05 * log_loss(y, told.predict_proba(X))
 
 
-def test_a_wide_background_has_the_variance_of_the_full_gaussian_model():
+def test_a_wide_background_is_in_doubt_about_directions_that_no_row_took():
     rng = np.random.default_rng(0)
     y = np.arange(60) % 2
     X = rng.standard_normal((60, 300)) + 0.35 * y[:, None]
     model = SBLClassifier().fit(X, y)
     assert not len(model.support_)
-    # A row that differs from the centre in one feature has that coefficient's variance, nearly.
+    # Far out along one feature, the log odds follow its coefficient over that one's doubt.
     new = X.mean(0) + 1e6 * np.eye(300)[:5]
-    expected = model.coef_[0, :5] / (np.sqrt(np.pi / 8) * model.coef_std_[0, :5])
-    np.testing.assert_allclose(model.decision_function(new), expected, rtol=1e-3)
-    np.testing.assert_allclose(model.decision_function(sparse.csr_array(new)), expected, rtol=1e-3)
+    odds = model.decision_function(new)
+    ratio = odds * model.coef_std_[0, :5] / model.coef_[0, :5]
+    np.testing.assert_allclose(ratio, ratio[0], rtol=1e-3)
+    np.testing.assert_allclose(model.decision_function(sparse.csr_array(new)), odds, rtol=1e-6)
     assert (model.coef_std_ * X.std(0)).std() < 0.05 * model.coef_std_.mean()
+
+
+@pytest.mark.parametrize(("m", "n", "classes"), [(1000, 60, 20), (800, 400, 2), (250, 600, 3)])
+def test_a_background_of_any_rank_matches_ridge_that_is_told_the_variance(m, n, classes):
+    variance = 9 / n
+    weights = np.sqrt(variance) * np.random.default_rng(3).standard_normal((n, classes))
+    train, (X, y, _) = draw(m, weights)[:2], draw(3000, weights, 1)
+    told = LogisticRegression().fit(*train, np.full(m, variance * (1 + (classes == 2))))
+    ours = SBLClassifier().fit(*train).predict_proba(X)
+    assert log_loss(y, ours) < 1.03 * log_loss(y, told.predict_proba(X))
+
+
+def test_separable_classes_get_confident_probabilities():
+    X, y = load_digits(return_X_y=True)
+    model = SBLClassifier().fit(X[::3], y[::3])
+    p = model.predict_proba(X[1::3])
+    assert model.score(X[1::3], y[1::3]) > 0.94
+    assert p.max(1).mean() == pytest.approx(model.score(X[1::3], y[1::3]), abs=0.03)
 
 
 def test_plenty_of_data_gives_maximum_likelihood():

@@ -11,11 +11,16 @@ from sblkit.api.operands import SMALL, is_sparse, sparse_numbers
 from sblkit.api.options import PRIORS
 from sblkit.estimators.kernels import as_array
 from sblkit.estimators.labels import LaplaceClassifier
+from sblkit.inference.labels.logits import LogitPosterior
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.features import DenseFeatures, Features, SparseFeatures
-from sblkit.solvers.laplace.background import LinearSearch
-from sblkit.solvers.laplace.classes import begin, climb, combine, contests
+from sblkit.solvers.laplace.linear import fit_flat, fit_priced
+
+# A rare feature, such as a word, is huge in its few rows once it has unit variance, and a
+# background would use it to recall their labels. So a column's variance is 1 only up to this
+# kurtosis, which Gaussian samples seldom reach, and falls in proportion beyond it.
+HEAVY_TAIL = 6.0
 
 
 class SBLClassifier(LaplaceClassifier, BaseEstimator):
@@ -38,7 +43,7 @@ class SBLClassifier(LaplaceClassifier, BaseEstimator):
     ----------
     classes_ : ndarray of shape (n_classes,)
     coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for three or more classes
-        The posterior mean.
+        The posterior mean, or its mode if "auto" chose many small coefficients.
     intercept_ : ndarray of shape (1,) or (n_classes,)
     coef_std_ : ndarray of the shape of ``coef_``
         Posterior standard deviations, given the support.
@@ -89,72 +94,47 @@ class SBLClassifier(LaplaceClassifier, BaseEstimator):
             A weight of 2 is the same as giving the row twice.
         """
         checks.choice("prior", self.prior, PRIORS)
-        settings = self._settings()
-        X, first, counts = self._labelled_rows(X, y, sample_weight)
-        features = _standardized(X[first], counts, settings.intercept)
-        pairs = contests(counts, settings)
-        search = LinearSearch(features, len(pairs), self.prior == "auto")
+        X, first, labels = self._labelled_rows(X, y, sample_weight)
+        features = _standardized(X[first], labels.counts, labels.intercept)
         if self.prior == "flat":
-            outcomes = [climb(begin(features, pair, settings), settings) for pair in pairs]
-            belief = 1.0
+            model = fit_flat(features, labels)
         else:
-            outcomes = search.run(pairs, settings)
-            belief = search.belief(outcomes)
-        columns = self._conclude(combine(outcomes, counts, settings, belief))
-
-        n = X.shape[1]
-        self.support_ = columns[columns < n]
+            model = fit_priced(features, labels, background=self.prior == "auto")
+        n, posterior = X.shape[1], model.posterior
+        if isinstance(posterior, LogitPosterior):
+            mean = posterior.table(posterior.mean, n)
+            variance = posterior.table(
+                dense.column_energy(posterior.root)[: len(posterior.mean)], n
+            )
+            self.support_, posterior = posterior.compact()
+        else:
+            mean, variance = posterior.mode.T, posterior.variance().T
+            self.support_ = np.unique(np.concatenate(posterior.spread.own))
+        self._conclude(model._replace(posterior=posterior))
         self._shift, self._scale = features.shift, features.scale
-        self._directions = search.directions() if (columns >= n).any() else np.zeros((n, 0))
-        self._unseen_variance = np.zeros(len(pairs))
-        if self._directions.shape[1] and search.is_complete and search.rank < n:
-            posterior = self._posterior
-            self._unseen_variance = posterior.table(posterior.prior_variance, len(columns))[:, -1]
-        self._describe_coefficients()
+        self.coef_, self.coef_std_ = mean * self._scale, np.sqrt(variance) * self._scale
+        self.intercept_ = posterior.intercepts - dense.matvec(self.coef_, self._shift)
         return self
 
-    def _describe_coefficients(self) -> None:
-        posterior, directions, k = self._posterior, self._directions, len(self.support_)
-
-        def per_feature(table: Array) -> Array:
-            values = dense.matmul(table[:, k:], directions.T)
-            values[:, self.support_] += table[:, :k]
-            return values
-
-        width = k + directions.shape[1]
-        self.coef_ = per_feature(posterior.table(posterior.mean, width)) * self._scale
-        self.intercept_ = posterior.intercepts - dense.matvec(self.coef_, self._shift)
-        outside = np.maximum(1.0 - dense.column_energy(directions.T), 0.0)
-        variance = self._unseen_variance[:, None] * outside
-        for logit, row in enumerate(variance):
-            own = np.flatnonzero(posterior.owner == logit)
-            root = np.zeros((min(len(own), len(posterior.root)), width))
-            if len(own):
-                root[:, posterior.column[own]] = dense.triangular_root(posterior.root[:, own])
-            for part in dense.chunks(len(root), len(row)):
-                row += dense.column_energy(per_feature(root[part]))
-        self.coef_std_ = np.sqrt(variance) * self._scale
-
-    def _design_of(self, X: Any) -> tuple[Array, Array | None]:
+    def _design_of(self, X: Any) -> Array | Features:
         support, shift, scale = self.support_, self._shift, self._scale
-        own = (as_array(X[:, support]) - shift[support]) * scale[support]
-        if not self._directions.shape[1]:
-            return own, None
-        if is_sparse(X):
-            offset = csr_array(np.ones((X.shape[0], 1))) @ csr_array(shift[None])
-            rows = (csr_array(X) - offset).multiply(scale).tocsr()
-            seen, energy = rows @ self._directions, rows.power(2).sum(1)
-        else:
-            rows = (X - shift) * scale
-            seen, energy = dense.matmul(rows, self._directions), dense.row_energy(rows)
-        # Along directions that no training row took, the background keeps its prior variance.
-        outside = np.maximum(energy - dense.row_energy(seen), 0.0)
-        return np.hstack([own, seen]), outside[:, None] * self._unseen_variance
+        if isinstance(self._posterior, LogitPosterior):
+            return (as_array(X[:, support]) - shift[support]) * scale[support]
+        if not is_sparse(X):
+            return DenseFeatures((X - shift) * scale, shift, scale)
+        offset = csr_array(np.ones((X.shape[0], 1))) @ csr_array(shift[None])
+        return SparseFeatures((csr_array(X) - offset).multiply(scale).tocsc(), shift, scale)
 
 
 def _standardized(X: Any, counts: Array, centred: bool) -> Features:
     """Standardise X in place. It stays sparse only if it is large."""
     share = counts.sum(1) / counts.sum()
+    features: Features
     if is_sparse(X) and X.shape[0] * X.shape[1] > SMALL:
-        return SparseFeatures.standardizing(sparse_numbers("X", X), share, centred)
-    return DenseFeatures.standardizing(as_array(X), share, centred)
+        features = SparseFeatures.standardizing(sparse_numbers("X", X), share, centred)
+    else:
+        features = DenseFeatures.standardizing(as_array(X), share, centred)
+    features.rescale(
+        np.sqrt(HEAVY_TAIL / np.maximum(features.kurtosis(share, centred), HEAVY_TAIL))
+    )
+    return features

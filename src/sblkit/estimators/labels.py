@@ -13,10 +13,9 @@ from sblkit.api import checks
 from sblkit.api.repeats import FEW_ROWS, OFTEN, fingerprints
 from sblkit.api.watching import warn_of
 from sblkit.estimators.inputs import new_rows, row_weights, training_data
-from sblkit.inference.labels.logits import LogitPosterior
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.solvers.laplace.classes import Classification, Settings
+from sblkit.solvers.laplace.classes import Classification, Labels
 
 
 class LabelledRows(NamedTuple):
@@ -28,17 +27,17 @@ class LabelledRows(NamedTuple):
         Every training row.
     first : ndarray of shape (d,)
         One copy of each distinct row whose weight is not zero.
-    counts : ndarray of shape (d, n_classes)
-        How many independent labels of each class the row is worth.
+    labels : Labels
+        Its counts say how many independent labels of each class each of those rows is worth.
     """
 
     X: Any
     first: Array
-    counts: Array
+    labels: Labels
 
     def weights(self) -> Array:
         """Return the weight of each row of X. One copy of a row carries the weight of all."""
-        return np.bincount(self.first, self.counts.sum(1), self.X.shape[0])
+        return np.bincount(self.first, self.labels.counts.sum(1), self.X.shape[0])
 
 
 class LaplaceClassifier(ClassifierMixin, ABC):
@@ -47,21 +46,17 @@ class LaplaceClassifier(ClassifierMixin, ABC):
     fit_intercept: bool
     tol: float
     max_iter: int
-    _posterior: LogitPosterior
+    _shift: Array
 
     @abstractmethod
-    def _design_of(self, X: Any) -> tuple[Array, Array | None]:
-        """Return the posterior's columns for validated rows, and any other variance of logits."""
-
-    def _settings(self) -> Settings:
-        return Settings(
-            checks.flag("fit_intercept", self.fit_intercept),
-            float(checks.variances("tol", self.tol, None, "")),
-            checks.count("max_iter", self.max_iter),
-        )
+    def _design_of(self, X: Any) -> Any:
+        """Return validated rows in the form that the posterior takes."""
 
     def _labelled_rows(self, X: Any, y: Any, sample_weight: Any) -> LabelledRows:
-        """Validate a training set, learn its classes, and merge its equal rows."""
+        """Validate the settings and a training set, learn its classes, and merge its equal rows."""
+        intercept = checks.flag("fit_intercept", self.fit_intercept)
+        tol = float(checks.variances("tol", self.tol, None, ""))
+        max_iter = checks.count("max_iter", self.max_iter)
         if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu":
             # Whole numbers are valid labels, and floats take the quick way through validation.
             X = training_data(self, X, y.astype(float))[0]
@@ -81,28 +76,23 @@ class LaplaceClassifier(ClassifierMixin, ABC):
         self.classes_ = classes
         _, first, row = np.unique(fingerprints(X if len(used) == len(y) else X[used]), True, True)
         counts = np.bincount(row * len(classes) + labels, weights[used], len(first) * len(classes))
-        return LabelledRows(X, used[first], _as_trials(counts.reshape(len(first), -1), len(used)))
+        counts = _as_trials(counts.reshape(len(first), -1), len(used))
+        return LabelledRows(X, used[first], Labels(counts, intercept, tol, max_iter))
 
-    def _conclude(self, model: Classification) -> Array:
-        """Keep ``model``, and return the columns that it uses, in ascending order."""
+    def _conclude(self, model: Classification[Any]) -> None:
         warn_of(model.complaint)
-        used, column = np.unique(model.posterior.column, return_inverse=True)
-        self._posterior = model.posterior._replace(column=column)
-        self.log_evidence_, self.n_iter_ = model.log_evidence, model.n_iter
-        self.converged_ = model.complaint is None
-        return used
+        self._posterior, self.log_evidence_, self.n_iter_, complaint = model
+        self.converged_ = complaint is None
 
     def _logits(self, X: Any, moderated: bool) -> Array:
         X, posterior = new_rows(self, X), self._posterior
-        logits = np.empty((X.shape[0], len(posterior.intercepts)))
-        for part in dense.chunks(len(logits), len(posterior.mean)):
-            rows = X if part.stop >= len(logits) and not part.start else X[part]
-            design, unseen = self._design_of(rows)
-            if moderated:
-                logits[part] = posterior.moderated(design, unseen)
-            else:
-                logits[part] = posterior.logits(design)
-        return logits
+        evaluate = posterior.moderated if moderated else posterior.logits
+        # Centring fills in the zeros of sparse rows.
+        width = posterior.width + X.size // X.shape[0] + np.count_nonzero(self._shift)
+        parts = dense.chunks(X.shape[0], width)
+        if len(parts) == 1:
+            return evaluate(self._design_of(X))
+        return np.vstack([evaluate(self._design_of(X[part])) for part in parts])
 
     def decision_function(self, X: Any) -> Array:
         """Return the logits of `predict_proba`: with two classes, the log odds of the second.

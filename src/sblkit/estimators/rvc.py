@@ -67,24 +67,23 @@ class RVC(LaplaceClassifier, KernelMachine):
         sample_weight : array_like of shape (m,), optional
             A weight of 2 is the same as giving the row twice.
         """
-        settings = self._settings()
         rows = self._labelled_rows(X, y, sample_weight)
 
         def fit_with(kernel: Kernel) -> tuple[float, Vectors]:
-            found = find_vectors(rows, kernel, settings)
+            found = find_vectors(rows, kernel)
             return found.merit, found
 
         found = self._fit_kernel(rows.X, rows.weights(), fit_with)
-        used = self._conclude(found.model)
+        used, posterior = found.model.posterior.compact()
+        self._conclude(found.model._replace(posterior=posterior))
         self._keep_vectors(rows.X, found.rows[used])
         self._shift, self._scale = found.shift[used], found.scale[used]
-        posterior = self._posterior
         self.dual_coef_ = posterior.table(posterior.mean, len(used)) * self._scale
         self.intercept_ = posterior.intercepts - dense.matvec(self.dual_coef_, self._shift)
         return self
 
-    def _design_of(self, X: Any) -> tuple[Array, None]:
+    def _design_of(self, X: Any) -> Array:
         columns = self._columns(X)
         columns -= self._shift
         columns *= self._scale
-        return columns, None
+        return columns

@@ -12,14 +12,13 @@ import numpy as np
 from sblkit.estimators.kernels import Kernel
 from sblkit.estimators.labels import LabelledRows
 from sblkit.inference.labels.laplace import Laplace
+from sblkit.inference.labels.logits import LogitPosterior
 from sblkit.linalg.dense import Array
 from sblkit.model.features import DenseFeatures, Features
 from sblkit.model.prior import support_price
-from sblkit.solvers.driver import Outcome
-from sblkit.solvers.laplace.classes import Classification, Settings, begin, combine, contests
+from sblkit.solvers.laplace.classes import Classification, climb
 from sblkit.solvers.laplace.newton import LaplaceStep
 from sblkit.solvers.laplace.team import climb_with_teams
-from sblkit.solvers.sparse.moves import NOTHING
 
 # A batch holds this many entries, unless that is fewer than the first number of candidates. It
 # then holds up to the second number of entries (512 MB), and never fewer than the last of columns.
@@ -55,28 +54,25 @@ class Vectors(NamedTuple):
     ``merit`` is the log evidence, less a price on the vectors, by which kernels are compared.
     """
 
-    model: Classification
+    model: Classification[LogitPosterior]
     rows: Array
     shift: Array
     scale: Array
     merit: float
 
 
-def find_vectors(data: LabelledRows, kernel: Kernel, settings: Settings) -> Vectors:
+def find_vectors(data: LabelledRows, kernel: Kernel) -> Vectors:
     """Run rounds until one gains too little, or has had every row to choose from."""
-    m, X, pairs = len(data.first), data.X[data.first], contests(data.counts, settings)
+    m, X, labels = len(data.first), data.X[data.first], data.labels
     batch = max(BATCH_ENTRIES // m, min(USUAL_BATCH, MOST_ENTRIES // m), SMALLEST_BATCH)
     turns = np.arange(m) if batch >= m else np.random.default_rng(0).permutation(m)
-    share = data.counts.sum(1) / data.counts.sum()
-    offered, starts, cost = turns[:batch], [(NOTHING, NOTHING)] * len(pairs), math.inf
-    n_iter = 0
+    share = labels.counts.sum(1) / labels.counts.sum()
+    offered, cost, n_iter = turns[:batch], math.inf, 0
+    starts: list[tuple[Array, Array]] = []
     while True:
         columns = kernel(X, kernel.centres(data.X, data.first[offered]))
-        features = DenseFeatures.standardizing(columns, share, settings.intercept)
-        outcomes = [
-            climb_with_teams(begin(features, pair, settings, *start), settings)
-            for pair, start in zip(pairs, starts, strict=True)
-        ]
+        features = DenseFeatures.standardizing(columns, share, labels.intercept)
+        outcomes = [climb_with_teams(fit, labels) for fit in labels.begin(features, starts)]
         fits = [outcome.step.fit for outcome in outcomes]
         n_iter += max(len(outcome.history) - 1 for outcome in outcomes)
         gain = sum(fit.likelihood.empty_cost() - fit.cost for fit in fits)
@@ -85,7 +81,7 @@ def find_vectors(data: LabelledRows, kernel: Kernel, settings: Settings) -> Vect
         if gain <= chance and (batch >= m or cost < math.inf):
             break
         previous, cost = cost, sum(fit.cost for fit in fits)
-        least = ROUND_TOLERANCE * sum(settings.nats(fit.likelihood) for fit in fits)
+        least = ROUND_TOLERANCE * sum(map(labels.nats, fits))
         if batch >= m or previous - cost <= least or any(each.complaint for each in outcomes):
             break
         kept = np.unique(np.concatenate([fit.point.chosen for fit in fits]))
@@ -102,11 +98,12 @@ def find_vectors(data: LabelledRows, kernel: Kernel, settings: Settings) -> Vect
     belief = 1.0 - chance / gain if gain > chance else 0.0
     if m <= HANDFUL and chance:
         belief = max(belief, LEAST_BELIEF)
-    if belief:
-        model = combine(outcomes, data.counts, settings, belief)
-    else:
-        complaint = next((each.complaint for each in outcomes if each.complaint), None)
-        model = _empty(features, data.counts, settings)._replace(complaint=complaint)
+    if not belief:
+        outcomes = [
+            outcome._replace(step=LaplaceStep(empty))
+            for outcome, empty in zip(outcomes, labels.begin(features), strict=True)
+        ]
+    model = labels.join(outcomes).refined(climb, labels).conclude(belief or 1.0)
     return _vectors(model._replace(n_iter=n_iter), data.first[offered], features, m)
 
 
@@ -122,12 +119,6 @@ def _chance_gain(fit: Laplace, offered: Array) -> float:
     return float(np.maximum(lone * (own * likelihood.surprise).sum(1) / totals, CHANCE_GAIN).sum())
 
 
-def _empty(features: Features, counts: Array, settings: Settings) -> Classification:
-    starts = (begin(features, pair, settings) for pair in contests(counts, settings))
-    outcomes = [Outcome(LaplaceStep(fit, True), [fit.cost], None) for fit in starts]
-    return combine(outcomes, counts, settings)
-
-
 def _next_offer(vectors: Array, fits: list[Laplace], in_turn: Array) -> Array:
     """Return the present vectors, followed by the worst-fitted rows and those whose turn it is."""
     misfit = np.sum([np.abs(fit.expansion.residual[:, 0]) for fit in fits], 0)
@@ -137,7 +128,9 @@ def _next_offer(vectors: Array, fits: list[Laplace], in_turn: Array) -> Array:
     )
 
 
-def _vectors(model: Classification, rows: Array, features: Features, m: int) -> Vectors:
+def _vectors(
+    model: Classification[LogitPosterior], rows: Array, features: Features, m: int
+) -> Vectors:
     """Return the model with the columns in the order of their training ``rows``."""
     order, posterior = rows.argsort(), model.posterior
     model = model._replace(posterior=posterior._replace(column=order.argsort()[posterior.column]))

@@ -9,7 +9,6 @@ import numpy as np
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import Dictionary
-from sblkit.model.groups import Groups, Singletons
 from sblkit.model.noise import CONSTANT
 
 # A smaller mean square is too near the bottom of float64 to be accurate.
@@ -22,7 +21,6 @@ class Features:
     Attributes
     ----------
     shape : (m, n)
-    groups : Groups
     shift, scale : ndarray of shape (n,)
         The scale of a constant column is 0.
     """
@@ -30,7 +28,6 @@ class Features:
     def __init__(self, matrix: Any, shift: Array, scale: Array) -> None:
         self.matrix, self.shift, self.scale = matrix, shift, scale
         self.shape: tuple[int, int] = matrix.shape
-        self.groups: Groups = Singletons(matrix.shape[1])
 
     @abstractmethod
     def columns(self, index: Array) -> Array:
@@ -43,6 +40,18 @@ class Features:
     @abstractmethod
     def weighted_energy(self, weights: Array) -> Array:
         """Return ``sum_i weights_i A_ij^2`` for each column j."""
+
+    @abstractmethod
+    def row_energy(self) -> Array:
+        """Return the squared norm of each row."""
+
+    @abstractmethod
+    def kurtosis(self, share: Array, centred: bool) -> Array:
+        """Return the fourth moment of each column, with the arguments of ``standardizing``."""
+
+    @abstractmethod
+    def rescale(self, factor: Array) -> None:
+        """Multiply each column by its ``factor``, in place."""
 
     def times(self, vectors: Array) -> Array:
         """Return ``A vectors``."""
@@ -60,14 +69,25 @@ class DenseFeatures(Features):
         if centred:
             shift = dense.matvec(matrix.T, share)
             matrix -= shift
-        features = cls(matrix, shift, shift)
+        features = cls(matrix, shift, np.ones(len(shift)))
         power = features.weighted_energy(share)
         if centred:
             # What rounding left of a large offset is harmless, unless it is all that is left.
             power -= dense.matvec(matrix.T, share) ** 2
-        features.scale = _unit_scale(matrix, power, shift)
-        matrix *= features.scale
+        features.rescale(_unit_scale(matrix, power, shift))
         return features
+
+    def kurtosis(self, share: Array, centred: bool) -> Array:
+        total = np.zeros(self.shape[1])
+        for rows in dense.chunks(*self.shape):
+            powers = self.matrix[rows] ** 2
+            powers *= powers
+            total += dense.matvec(powers.T, share[rows])
+        return total
+
+    def rescale(self, factor: Array) -> None:
+        self.matrix *= factor
+        self.scale = self.scale * factor
 
     def columns(self, index: Array) -> Array:
         return np.asfortranarray(dense.take_columns(self.matrix, index))
@@ -77,6 +97,9 @@ class DenseFeatures(Features):
 
     def weighted_energy(self, weights: Array) -> Array:
         return np.einsum("i,ij,ij->j", weights, self.matrix, self.matrix)
+
+    def row_energy(self) -> Array:
+        return dense.row_energy(self.matrix)
 
     def times(self, vectors: Array) -> Array:
         return dense.matmul(self.matrix, vectors)
@@ -96,9 +119,20 @@ class SparseFeatures(Features):
         power = matrix.power(2).T @ share
         if centred:
             power -= (matrix.T @ share) ** 2
-        scale = _unit_scale(matrix, power, shift)
-        matrix.data *= np.repeat(scale, stored)
-        return cls(matrix, shift, scale)
+        features = cls(matrix, shift, np.ones(len(shift)))
+        features.rescale(_unit_scale(matrix, power, shift))
+        return features
+
+    def kurtosis(self, share: Array, centred: bool) -> Array:
+        mean, excess = centred * self.correlate(share), self.matrix.copy()
+        # Each stored entry takes the place of a zero.
+        means = np.repeat(mean, np.diff(excess.indptr))
+        excess.data = (excess.data - means) ** 4 - means**4
+        return mean**4 + excess.T @ share
+
+    def rescale(self, factor: Array) -> None:
+        self.matrix.data *= np.repeat(factor, np.diff(self.matrix.indptr))
+        self.scale = self.scale * factor
 
     @cached_property
     def _squares(self) -> Any:
@@ -113,6 +147,9 @@ class SparseFeatures(Features):
     def weighted_energy(self, weights: Array) -> Array:
         return self._squares @ weights
 
+    def row_energy(self) -> Array:
+        return self._squares.sum(0)
+
 
 def _unit_scale(matrix: Any, power: Array, shift: Array) -> Array:
     """Return what brings each column's ``power`` to 1, or 0 if the column is constant."""
@@ -124,33 +161,6 @@ def _unit_scale(matrix: Any, power: Array, shift: Array) -> Array:
     return (
         np.where(np.sqrt(np.maximum(power, 0.0)) > CONSTANT * np.abs(shift), power, np.inf) ** -0.5
     )
-
-
-class WithBackground(Features):
-    """Some features, then the ``extra`` columns as one more group.
-
-    If those are the features times orthonormal directions, a variance on that group spreads evenly
-    over the coefficients of all the features.
-    """
-
-    def __init__(self, base: Features, extra: Array) -> None:
-        (m, n), rank = base.shape, extra.shape[1]
-        self.base, self.shape = base, (m, n + rank)
-        self.groups = Groups(np.minimum(np.arange(n + rank), n))
-        self._extra = DenseFeatures(np.asfortranarray(extra), np.zeros(rank), np.ones(rank))
-
-    def columns(self, index: Array) -> Array:
-        m, n = self.base.shape
-        columns, own = np.empty((m, len(index)), order="F"), index < n
-        columns[:, own] = self.base.columns(index[own])
-        columns[:, ~own] = self._extra.columns(index[~own] - n)
-        return columns
-
-    def correlate(self, vectors: Array) -> Array:
-        return np.vstack([self.base.correlate(vectors), self._extra.correlate(vectors)])
-
-    def weighted_energy(self, weights: Array) -> Array:
-        return np.append(self.base.weighted_energy(weights), self._extra.weighted_energy(weights))
 
 
 class Reweighted(Dictionary):

@@ -51,7 +51,7 @@ class Laplace(NamedTuple):
 
     def predict(self, state: Conditional) -> Point:
         """Return the mode that the Gaussian problem expects for another of its states."""
-        columns = self.likelihood.columns(state.subset.indices())
+        columns = self.likelihood.columns(state.subset.chosen)
         return _mean_of(state, self.likelihood, self.expansion, columns)
 
     def moved_to(self, state: Conditional, tol: float) -> "Laplace":
@@ -60,8 +60,8 @@ class Laplace(NamedTuple):
 
 
 def approximate(likelihood: Likelihood, chosen: Array, gamma: Array, tol: float) -> Laplace:
-    """Return the approximation for the variances ``gamma`` of the groups ``chosen``."""
-    columns = likelihood.columns(likelihood.groups.members(chosen))
+    """Return the approximation for the variances ``gamma`` of the columns ``chosen``."""
+    columns = likelihood.columns(chosen)
     return find_mode(likelihood, _origin(likelihood, chosen, columns), gamma, tol)
 
 
@@ -73,10 +73,9 @@ def _origin(likelihood: Likelihood, chosen: Array, columns: Array) -> Point:
 
 def find_mode(likelihood: Likelihood, point: Point, gamma: Array, tol: float) -> Laplace:
     """Take Newton steps from ``point`` until the next would gain less than ``tol`` nats."""
-    variances = likelihood.groups.select(point.chosen).spread(gamma)
 
     def objective(at: Point) -> float:
-        penalty = dense.inner(at.coefficients, at.coefficients / variances)
+        penalty = dense.inner(at.coefficients, at.coefficients / gamma)
         return likelihood.loss(at.logits) + penalty / 2
 
     value = objective(point)
@@ -87,9 +86,7 @@ def find_mode(likelihood: Likelihood, point: Point, gamma: Array, tol: float) ->
         state = condition(expansion.subset, gamma, 1.0)
         target = _mean_of(state, likelihood, expansion, point.columns)
         slope = dense.inner(target.logits - point.logits, expansion.residual)
-        slope -= dense.inner(
-            target.coefficients - point.coefficients, point.coefficients / variances
-        )
+        slope -= dense.inner(target.coefficients - point.coefficients, point.coefficients / gamma)
         if slope <= 2 * tol or not remaining:
             value -= min(slope / 2, tol)
             break
@@ -103,7 +100,7 @@ def find_mode(likelihood: Likelihood, point: Point, gamma: Array, tol: float) ->
             break
     # Without its two quadratic terms, the cost of the Gaussian problem is its log determinant.
     mean = target.coefficients
-    log_determinant = state.cost - state.misfit - dense.inner(mean, mean / variances)
+    log_determinant = state.cost - state.misfit - dense.inner(mean, mean / gamma)
     cost = value + (log_determinant + expansion.log_determinant) / 2
     return Laplace(likelihood, point, expansion, state, cost, slope / 2)
 
@@ -111,7 +108,7 @@ def find_mode(likelihood: Likelihood, point: Point, gamma: Array, tol: float) ->
 def _mean_of(
     state: Conditional, likelihood: Likelihood, expansion: Expansion, columns: Array
 ) -> Point:
-    index, mean = state.subset.indices(), state.mean[:, 0]
+    index, mean = state.subset.chosen, state.mean[:, 0]
     intercepts = expansion.level - dense.matvec(expansion.centre(index, columns), mean)
     logits = likelihood.logits(columns, index, mean) + intercepts
     return Point(state.subset.chosen, columns, mean, intercepts, logits)

@@ -18,7 +18,7 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import DenseDictionary
 from sblkit.model.features import Features, Reweighted
-from sblkit.model.groups import Groups
+from sblkit.model.groups import Singletons
 from sblkit.model.problem import Problem
 
 # A row that is confidently wrong has a slope but no curvature, so its Gaussian stand-in would lie
@@ -34,7 +34,7 @@ RIDGE = 1e-10
 
 
 class Point(NamedTuple):
-    """Coefficients on the k ``columns`` of the groups ``chosen``, and the logits that they give."""
+    """Coefficients on the k ``columns``, numbered ``chosen``, and the logits that they give."""
 
     chosen: Array
     columns: Array
@@ -74,7 +74,8 @@ class Likelihood(ABC):
 
     Attributes
     ----------
-    groups : Groups
+    groups : Singletons
+        The n columns.
     counts : ndarray of shape (m, classes)
         How often each row was seen with each label. Every row and every class has been seen.
     totals, sizes : ndarray of shapes (m,) and (classes,)
@@ -85,8 +86,10 @@ class Likelihood(ABC):
         That model's whole loss.
     """
 
-    def __init__(self, groups: Groups, counts: Array, intercept: bool) -> None:
-        self.groups, self.counts, self.intercept = groups, counts, intercept
+    def __init__(self, n: int, counts: Array, intercept: bool) -> None:
+        # Sums over the classes are much faster along columns.
+        counts = np.asfortranarray(counts)
+        self.groups, self.counts, self.intercept = Singletons(n), counts, intercept
         self.totals, self.sizes = counts.sum(1), counts.sum(0)
         self.surprise = -np.log(self.sizes / self.sizes.sum())
         if not intercept:
@@ -115,6 +118,14 @@ class Likelihood(ABC):
         """Return the negative log likelihood."""
 
     @abstractmethod
+    def slopes(self, logits: Array) -> tuple[Array, Array]:
+        """Return the (m, c) slopes of the log likelihood, and the diagonals of its curvature."""
+
+    @abstractmethod
+    def along(self, logits: Array) -> tuple[Array, Callable[[Array], float]]:
+        """Return those slopes, and a function that gives the curvature along a step in logits."""
+
+    @abstractmethod
     def expand(self, point: Point) -> Expansion:
         """Return the expansion at ``point``."""
 
@@ -130,7 +141,7 @@ class Logistic(Likelihood):
     """Two classes. The Gaussian problem is a weighted regression on the features themselves."""
 
     def __init__(self, features: Features, counts: Array, intercept: bool) -> None:
-        super().__init__(features.groups, counts, intercept)
+        super().__init__(features.shape[1], counts, intercept)
         self.features = features
         self._no, self._yes = counts[:, 0].copy(), counts[:, 1].copy()
 
@@ -149,18 +160,25 @@ class Logistic(Likelihood):
         wrong = np.where(logit > 0, self._no, self._yes)
         return dense.inner(self.totals, np.log1p(np.exp(-size))) + dense.inner(wrong, size)
 
-    def expand(self, point: Point) -> Expansion:
-        logit = point.logits[:, 0]
-        yes, no = expit(logit), expit(-logit)
+    def slopes(self, logits: Array) -> tuple[Array, Array]:
+        yes, no = expit(logits[:, 0]), expit(-logits[:, 0])
         residual = self._yes * no - self._no * yes
         precision = self.totals * (yes * no + LEAST_PROBABILITY)
         np.maximum(precision, LEAST_CURVATURE * np.abs(residual), out=precision)
-        dictionary = Reweighted(self.features, precision, self.intercept)
-        data, level = dictionary.whiten((logit + residual / precision)[:, None])
-        problem = Problem(dictionary, data, self.groups, 0.5, 1.0, len(logit))
+        return residual[:, None], precision[:, None]
+
+    def along(self, logits: Array) -> tuple[Array, Callable[[Array], float]]:
+        residual, precision = self.slopes(logits)
+        return residual, lambda step: dense.inner(precision, step * step)
+
+    def expand(self, point: Point) -> Expansion:
+        residual, precision = self.slopes(point.logits)
+        dictionary = Reweighted(self.features, precision[:, 0], self.intercept)
+        data, level = dictionary.whiten(point.logits + residual / precision)
+        problem = Problem(dictionary, data, self.groups, 0.5, 1.0, len(data))
         return Expansion(
             Subset(problem, point.chosen, dictionary.whiten(point.columns)[0]),
-            residual[:, None],
+            residual,
             level[0],
             lambda _, columns: dense.correlate(dictionary.averager, columns),
             np.full((int(self.intercept), 1), dictionary.total**-0.5),
@@ -185,10 +203,8 @@ class Softmax(Likelihood):
         The class of each column, in ascending order.
     """
 
-    def __init__(
-        self, pool: Array, owner: Array, groups: Groups, counts: Array, intercept: bool
-    ) -> None:
-        super().__init__(groups, counts, intercept)
+    def __init__(self, pool: Array, owner: Array, counts: Array, intercept: bool) -> None:
+        super().__init__(len(owner), counts, intercept)
         self.pool, self.owner = pool, owner
         self._bounds = np.searchsorted(owner, np.arange(counts.shape[1] + 1))
 
@@ -203,20 +219,36 @@ class Softmax(Likelihood):
         return self.intercept * np.log(self.sizes / self.sizes[0])
 
     def loss(self, logits: Array) -> float:
-        return -dense.inner(self.counts, log_softmax(logits, 1))
+        return -dense.inner(self.counts.T, log_softmax(logits, 1).T)
+
+    def slopes(self, logits: Array) -> tuple[Array, Array]:
+        probability = softmax(logits, 1)
+        residual = self.counts - self.totals[:, None] * probability
+        # The complement of a probability near 1 is mostly rounding, which the floor outweighs.
+        precision = self.totals[:, None] * (probability * (1 - probability) + LEAST_PROBABILITY)
+        return residual, np.maximum(precision, LEAST_CURVATURE * np.abs(residual))
+
+    def along(self, logits: Array) -> tuple[Array, Callable[[Array], float]]:
+        probability = softmax(logits, 1)
+        expected = self.totals[:, None] * probability
+
+        def bend(step: Array) -> float:
+            step = step - (probability * step).sum(1, keepdims=True)
+            return float((expected * step * step).sum())
+
+        return self.counts - expected, bend
 
     def expand(self, point: Point) -> Expansion:
         size, classes = len(self.owner), self.counts.shape[1]
-        probability = softmax(point.logits, 1)
-        residual = self.counts - self.totals[:, None] * probability
-        hessian = self._hessian(probability, residual)
+        residual, precision = self.slopes(point.logits)
+        hessian = self._hessian(softmax(point.logits, 1), np.sqrt(precision))
         # Adding a constant to every logit changes nothing, so the first intercept stays at 0.
         free = np.arange(1, classes if self.intercept else 1)
         order = np.concatenate([size + free, np.arange(size)])
         slope = dense.correlate(self.pool, residual)[np.arange(size), self.owner]
         slope = np.concatenate([residual.sum(0)[free], slope])
         value = np.concatenate([point.intercepts[free], np.zeros(size)])
-        value[len(free) + self.groups.members(point.chosen)] = point.coefficients
+        value[len(free) + point.chosen] = point.coefficients
 
         # With the intercepts first, the last rows of the root are the problem without them.
         factor, f = dense.cholesky(dense.submatrix(hessian, order)), len(free)
@@ -245,14 +277,11 @@ class Softmax(Likelihood):
         )
         return probability * (own - (probability * own).sum(1, keepdims=True))
 
-    def _hessian(self, probability: Array, residual: Array) -> Array:
-        """Return the Hessian of the loss over the pool, followed by one intercept per class."""
+    def _hessian(self, probability: Array, root: Array) -> Array:
+        """Return the Hessian over the pool, then the intercepts, given the root of `slopes`."""
         size, classes = len(self.owner), self.counts.shape[1]
         weighted = probability * np.sqrt(self.totals)[:, None]
         hessian = -dense.gram(np.hstack([self.pool * weighted[:, self.owner], weighted]))
-        # The complement of a probability near 1 is mostly rounding, which the floor outweighs.
-        precision = self.totals[:, None] * (probability * (1 - probability) + LEAST_PROBABILITY)
-        root = np.sqrt(np.maximum(precision, LEAST_CURVATURE * np.abs(residual)))
         for label in range(classes):
             own = slice(*self._bounds[label : label + 2])
             index = np.r_[own, size + label]

@@ -20,9 +20,6 @@ FARTHEST_MEAN = math.sqrt(3)
 # turns from it. The turn is discounted beyond this many standard deviations.
 TRUSTED_TURN = 3.0
 
-# Classes whose logit is further than this behind the best count alike as its rivals.
-HOPELESS = 100.0
-
 
 class LogitPosterior(NamedTuple):
     """A Gaussian over k coefficients and c intercepts. With two classes, c is 1.
@@ -31,7 +28,7 @@ class LogitPosterior(NamedTuple):
     ----------
     column, owner : ndarray of shape (k,)
         The column of the design that each coefficient multiplies, and the logit that it feeds.
-    mean, prior_variance : ndarray of shape (k,)
+    mean : ndarray of shape (k,)
     intercepts : ndarray of shape (c,)
     root : ndarray of shape (r, k + c)
         The covariance of the coefficients, followed by the intercepts, is ``root^T root``.
@@ -40,7 +37,6 @@ class LogitPosterior(NamedTuple):
     column: Array
     owner: Array
     mean: Array
-    prior_variance: Array
     intercepts: Array
     root: Array
 
@@ -49,18 +45,16 @@ class LogitPosterior(NamedTuple):
         """Return the posterior of a fit, given the role of each of its active columns."""
         state, expansion = fit.state, fit.expansion
         mean, k = state.mean[:, 0], len(column)
-        centre = expansion.centre(state.subset.indices(), fit.point.columns)
+        centre = expansion.centre(state.subset.chosen, fit.point.columns)
         own = state.covariance().root_times(np.eye(k))
         root = np.zeros((len(own) + len(expansion.spread), k + len(centre)))
         root[: len(own), :k], root[: len(own), k:] = own, -dense.matmul(own, centre.T)
         root[len(own) :, k:] = expansion.spread
         intercepts = expansion.level - dense.matvec(centre, mean)
-        at_mode = cls(np.arange(k), owner, mean, state.column_gamma, intercepts, root)
+        at_mode = cls(np.arange(k), owner, mean, intercepts, root)
         radial = dense.matmul(own, dense.correlate(state.subset.columns, state.problem.data))[:, 0]
         shift = at_mode._mean_less_mode(fit, radial)
-        return cls(
-            column, owner, mean + shift[:k], state.column_gamma, intercepts + shift[k:], root
-        )
+        return cls(column, owner, mean + shift[:k], intercepts + shift[k:], root)
 
     def _mean_less_mode(self, fit: Laplace, radial: Array) -> Array:
         """Return the correction for the posterior's skew, from the third derivative of the loss.
@@ -92,6 +86,16 @@ class LogitPosterior(NamedTuple):
             root=math.sqrt(belief) * np.vstack([self.root, math.sqrt(1.0 - belief) * gap]),
         )
 
+    @property
+    def width(self) -> int:
+        """The number of entries that a prediction holds for each row."""
+        return max(len(self.mean), len(self.intercepts))
+
+    def compact(self) -> tuple[Array, "LogitPosterior"]:
+        """Return the columns in use, in ascending order, and the posterior on those alone."""
+        used, column = np.unique(self.column, return_inverse=True)
+        return used, self._replace(column=column)
+
     def table(self, values: Array, width: int) -> Array:
         """Arrange one value per coefficient by logit and by column, in a (c, width) array."""
         table = np.zeros((len(self.intercepts), width))
@@ -102,23 +106,12 @@ class LogitPosterior(NamedTuple):
         """Return the (p, c) mean logits of the rows of a design."""
         return dense.matmul(design, self.table(self.mean, design.shape[1]).T) + self.intercepts
 
-    def moderated(self, design: Array, unseen: Array | None = None) -> Array:
-        """Return (p, c) logits whose probabilities average over the posterior.
-
-        This is MacKay's approximation. With several logits, the distance of each behind the best
-        shrinks by its own factor, so the best stays the best and a doubtful class keeps a chance.
-        ``unseen``, of shape (p, c), is an independent variance of each logit.
-        """
+    def moderated(self, design: Array) -> Array:
+        """Return (p, c) logits whose probabilities average over the posterior."""
         logits = self.logits(design)
-        if unseen is None:
-            unseen = np.zeros_like(logits)
         for part in self._parts(len(logits)):
             covariance = self._covariance(design[part])
-            variance = np.einsum("paa->pa", covariance) + unseen[part]
-            if logits.shape[1] > 1:
-                logits[part] -= logits[part].max(1, keepdims=True)
-                variance = _variance_against_rivals(logits[part], variance, covariance)
-            logits[part] = _moderate(logits[part], variance)
+            logits[part] = moderate(logits[part], np.einsum("paa->pa", covariance), covariance)
         return logits
 
     def _parts(self, rows: int) -> list[slice]:
@@ -143,6 +136,26 @@ class LogitPosterior(NamedTuple):
         return spread
 
 
+def moderate(logits: Array, variance: Array, covariance: Array | None = None) -> Array:
+    """Return the logits of the average probabilities. Without a ``covariance``, none is assumed.
+
+    This is MacKay's approximation. With several logits, the distance of each behind the best
+    shrinks by its own factor, so the best stays the best and a doubtful class keeps a chance.
+    That factor is for the variance of its difference from another, averaged over the likely others.
+    """
+    if logits.shape[1] > 1:
+        logits = logits - logits.max(1, keepdims=True)
+        weights = np.exp(logits)
+        # Only the best logit, which stays 0, has rivals that weigh less than 1.
+        rivals = np.maximum(weights.sum(1, keepdims=True) - weights, 1.0)
+        own = weights * variance
+        others = own.sum(1, keepdims=True) - own
+        if covariance is not None:
+            others -= 2 * (np.einsum("pab,pb->pa", covariance, weights) - own)
+        variance = np.maximum(variance + others / rivals, 0.0)
+    return _moderate(logits, variance)
+
+
 def _moderate(mean: Array, variance: Array) -> Array:
     """Return the logit of the average of the logistic function over a Gaussian."""
     size = np.abs(mean)
@@ -157,10 +170,3 @@ def _damp_turn(shift: Array, radial: Array) -> None:
     if length := dense.energy(radial):
         turn = shift - radial * (dense.inner(radial, shift) / length)
         shift -= turn * (1.0 - 1.0 / (1.0 + dense.energy(turn) / TRUSTED_TURN**2))
-
-
-def _variance_against_rivals(logits: Array, variance: Array, covariance: Array) -> Array:
-    """Return the (p, c) variance of each logit less another, averaged over the likely others."""
-    weights = np.exp(np.maximum(logits, -HOPELESS))[:, None] * (1.0 - np.eye(logits.shape[1]))
-    differences = np.maximum(variance[:, :, None] + variance[:, None] - 2 * covariance, 0.0)
-    return (weights * differences).sum(2) / weights.sum(2)

@@ -1,147 +1,117 @@
 """Let many small coefficients explain labels, where a few large ones cannot.
 
-The background gives every coefficient one shared variance. It is a group of columns, at most as
-many as there are rows, on top of which the priced search adds the features that stand out.
+The background gives every coefficient of every class one shared variance. Features of the sparse
+model add a variance of their own if they stand out from it by their price.
 """
 
-import math
-from functools import cached_property
-
 import numpy as np
-from scipy.linalg import eigh
-from scipy.special import expit
 
-from sblkit.inference.condition import condition
-from sblkit.inference.labels.laplace import Laplace
+from sblkit.inference.labels.background import Background, Weights
+from sblkit.inference.labels.spread import Basis, Variances, logit_share
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.model.features import Features, WithBackground
-from sblkit.solvers.driver import Outcome, drive
-from sblkit.solvers.laplace.classes import Settings, begin
-from sblkit.solvers.laplace.newton import ROUGH_MODE, LaplaceStep
-from sblkit.solvers.laplace.priced import PricedSearch, objective, refitted
+from sblkit.model.features import Features
+from sblkit.solvers.admission import entry_gain
+from sblkit.solvers.laplace.classes import Joint
+from sblkit.solvers.laplace.priced import DISCOUNT, price, priced_cost
 
-# The background must gain this many nats over the sparse model, and this many over the empty one,
-# which labels that are pure noise do about once in 100 times.
-PRICE, LEAST_GAIN = 1.5, 3.0
+# The search starts where the logits have this variance, and scales it by this factor.
+FIRST_VARIANCE, STRIDE = 2.0, 4.0
 
-# Steps on the Gaussian problem cannot see that larger coefficients flatten the likelihood, and so
-# leave the background too weak. This factor is tried once; more would make the Gaussian too wide.
-STRETCH = 4.0
+# A step must gain this many nats. Where classes separate, the evidence goes on rising by less, to
+# variances at which the approximation no longer holds and predictions are worse.
+LEAST_GAIN = 1.0
 
-# It has at most this many columns over all classes, and fewer where they would hold more entries
-# (256 MB). Those are then roughly the leading principal components.
-MOST_COLUMNS, MOST_ENTRIES = 1024, 2**25
+# The features that stand out are revised at most this many times; they seldom change after two.
+REVISIONS = 3
 
-# Components with less than this share of the first one's variance are left out as rounding.
-NEGLIGIBLE = 1e-10
+# The background must gain this many nats over a model without it, or with this share of it.
+PRICE, VANISHED = 1.0, 1e-4
 
-# It is always tried while its Gram matrix takes fewer multiplications than this.
-CHEAP = 3e7
-
-# Otherwise it is tried if this share of the features are active, or if the inactive ones together
-# show this many standard deviations more than chance.
-CROWDED, SURPLUS = 0.2, 1.0
+# Settling a support that has only grown gains less than this many nats for each of its features.
+SETTLING = 1.0
 
 
-class LinearSearch:
-    """The priced search for each class, with a background if ``rank`` is not 0."""
+def objective(fit: Background) -> float:
+    """Return the cost, plus the price of the coefficients that stand out."""
+    extra = fit.variances.extra
+    return fit.cost + price(int(np.count_nonzero(extra)), extra.size)
 
-    def __init__(self, features: Features, contests: int, background: bool) -> None:
-        self.features, (m, n) = features, features.shape
-        limit = min(MOST_COLUMNS // contests, MOST_ENTRIES // max(m, n))
-        self.rank = min(m, n, limit) if background and np.count_nonzero(features.scale) > 1 else 0
 
-    @property
-    def is_complete(self) -> bool:
-        """Whether the background reaches every direction that the rows do."""
-        return self.rank == min(self.features.shape)
+def fit_background(features: Features, sparse: Joint) -> Background:
+    """Return the better of a plain background and one from which features of ``sparse`` stand out.
 
-    def directions(self) -> Array:
-        """Return the (n, r) orthonormal directions of the background's coefficients."""
-        (_, n), mixing = self.features.shape, self._background[1]
-        return np.eye(n) if mixing is None else self.features.correlate(mixing)
+    The plain one is found first. Features that had taken over from their like would keep it weak.
+    """
+    n, point, place = features.shape[1], sparse.fit.point, (sparse.column, sparse.owner)
+    coefficients, gamma, none = (np.zeros((n, len(point.intercepts)), order="F") for _ in range(3))
+    coefficients[place], gamma[place] = point.coefficients, sparse.fit.state.gamma
+    start = Weights(coefficients, point.intercepts, point.logits)
+    variances = Variances(FIRST_VARIANCE / features.row_energy().mean(), none)
+    first = Background.near(start, Basis.leading(features), sparse.fit.likelihood, variances)
+    best = fit = plain = _tuned(first, STRIDE)
+    # Features hide each other in a background that they have raised. So they enter at a discount,
+    # and all at once if they do nearly as well without it.
+    variances = _standing_out(plain, gamma > 0, DISCOUNT)
+    if not is_far_ahead(plain, sparse):
+        variances = Variances(plain.variances.shared / STRIDE, gamma)
+    for _ in range(REVISIONS):
+        standing = variances.extra > 0
+        if not standing.any() or np.array_equal(standing, fit.variances.extra > 0):
+            break
+        fit = _tuned(fit.moved_to(variances), 1 / STRIDE)
+        best, variances = min(best, fit, key=objective), _standing_out(fit, standing, 1.0)
+    if best is plain:
+        return plain
+    bare = best.moved_to(best.variances._replace(shared=VANISHED * best.variances.shared))
+    return best if best.cost + PRICE < bare.cost else plain
 
-    @cached_property
-    def _background(self) -> tuple[WithBackground, Array | None]:
-        """The features followed by the background, and the mixtures of rows that it lies along."""
-        features, (m, n) = self.features, self.features.shape
-        if self.rank == n:
-            return WithBackground(features, features.columns(np.arange(n))), None
 
-        def spread(mixing: Array) -> Array:
-            parts = dense.chunks(self.rank, n)
-            return np.hstack([features.times(features.correlate(mixing[:, p])) for p in parts])
+def is_far_ahead(fit: Background, sparse: Joint) -> bool:
+    """Return whether further search cannot make the ``sparse`` model the better."""
+    n = len(fit.variances.extra)
+    return objective(fit) + PRICE < priced_cost(sparse, n) - SETTLING * len(sparse.column)
 
-        if self.rank == m:
-            mixing = np.eye(m)
+
+def _tuned(best: Background, factor: float) -> Background:
+    """Scale the shared variance by ``factor`` while that pays, or else by its inverse.
+
+    Only values of the evidence are used. Its slope at a fixed curvature, which MacKay's rule
+    follows, misses that larger coefficients flatten the likelihood, and so ends far too low.
+    """
+
+    def scaled(by: float) -> Background:
+        return best.moved_to(best.variances._replace(shared=best.variances.shared * by))
+
+    behind = None
+    while True:
+        ahead = scaled(factor)
+        if ahead.cost < best.cost - LEAST_GAIN:
+            behind, best = best.cost, ahead
+        elif behind is None:
+            behind, factor = ahead.cost, 1.0 / factor
         else:
-            start = np.random.default_rng(0).standard_normal((m, self.rank))
-            mixing = dense.orthonormalize(spread(start))[0]
-        columns = spread(mixing)
-        power, axes = eigh(dense.correlate(mixing, columns), check_finite=False, driver="evd")
-        kept = power > NEGLIGIBLE * power[-1]
-        axes = axes[:, kept] / np.sqrt(power[kept])
-        return WithBackground(features, dense.matmul(columns, axes)), dense.matmul(mixing, axes)
-
-    def run(self, pairs: list[Array], settings: Settings) -> list[Outcome[LaplaceStep]]:
-        """Return the outcome of each contest: all without a background, or all with one."""
-        plain = [self._search(begin(self.features, pair, settings), settings) for pair in pairs]
-        if not self.rank or any(outcome.complaint for outcome in plain):
-            return plain
-        if not any(self._is_promising(outcome.step.fit) for outcome in plain):
-            return plain
-        backed = [self._with_background(outcome, settings) for outcome in plain]
-        n = self.features.shape[1]
-        if not any(n in outcome.step.fit.point.chosen for outcome in backed):
-            return backed
-        empty = sum(outcome.step.fit.likelihood.empty_cost() for outcome in plain)
-        least = min(LEAST_GAIN, math.log(n)) * math.sqrt(len(pairs))
-        ceiling = min(sum(map(self._objective, plain)) - PRICE, empty - least)
-        return backed if sum(map(self._objective, backed)) < ceiling else plain
-
-    def belief(self, outcomes: list[Outcome[LaplaceStep]]) -> float:
-        """Return the probability of the outcomes of `run`, against the model without features."""
-        if not any(len(outcome.step.fit.state.gamma) for outcome in outcomes):
-            return 1.0
-        empty = sum(outcome.step.fit.likelihood.empty_cost() for outcome in outcomes)
-        return float(expit(empty - sum(map(self._objective, outcomes))))
-
-    def _with_background(
-        self, plain: Outcome[LaplaceStep], settings: Settings
-    ) -> Outcome[LaplaceStep]:
-        """Search again on top of a background. If that vanishes, keep the better sparse model."""
-        n, counts = self.features.shape[1], plain.step.fit.likelihood.counts
-        # This variance gives the logits a standard deviation of about 1.
-        start = begin(self._background[0], counts, settings, np.array([n]), np.array([1 / n]))
-        start = refitted(start)
-        if not len(start.state.gamma):
-            return plain
-        outcome = self._search(start, settings)
-        if n not in outcome.step.fit.point.chosen:
-            return min(plain, outcome, key=self._objective)
-        return outcome._replace(step=outcome.step._replace(fit=_stretched(outcome.step.fit, n)))
-
-    def _search(self, start: Laplace, settings: Settings) -> Outcome[LaplaceStep]:
-        search = PricedSearch(start, self.features.shape[1])
-        return drive(search.steps(settings.nats(start.likelihood)), settings.max_iter)
-
-    def _objective(self, outcome: Outcome[LaplaceStep]) -> float:
-        return objective(outcome.step.fit, self.features.shape[1])
-
-    def _is_promising(self, fit: Laplace) -> bool:
-        (m, n), chosen = self.features.shape, fit.point.chosen
-        if m * self.rank**2 < CHEAP or len(chosen) >= CROWDED * n:
-            return True
-        s, q = (
-            np.delete(values, chosen).sum() for values in (fit.state.scan_s(), fit.state.scan_q())
-        )
-        return bool(q > s * (1 + SURPLUS * math.sqrt(2 / m + 2 / n)))
+            break
+    # The vertex of the parabola through the last three values.
+    fall, bend = (behind - ahead.cost) / 2, behind + ahead.cost - 2 * best.cost
+    if abs(fall) < bend and fall * fall > 2 * LEAST_GAIN * bend:
+        return min(best, scaled(factor ** (fall / bend)), key=objective)
+    return best
 
 
-def _stretched(fit: Laplace, group: int) -> Laplace:
-    """Return the fit with a larger variance for ``group``, if that has more evidence."""
-    state = fit.state
-    gamma = np.where(state.subset.chosen == group, STRETCH, 1.0) * state.gamma
-    wider = fit.moved_to(condition(state.subset, gamma, 1.0), ROUGH_MODE)
-    return wider if wider.cost < fit.cost else fit
+def _standing_out(fit: Background, eligible: Array, charge: float) -> Variances:
+    """Return the best variances for the (n, c) ``eligible`` weights, at a share of the price."""
+    features, shared = np.flatnonzero(eligible.any(1)), fit.variances.shared
+    prior, share = fit.variances.extra[features] + shared, logit_share(eligible.shape[1])
+    # The labels measure each coefficient as ``estimate``, with the variance ``noise``.
+    left = np.minimum(fit.spread.of_coefficients(features) / prior, 1.0 - dense.EPSILON)
+    noise = (prior * left / (1.0 - left) + (1.0 - share) * shared) / share
+    estimate = fit.weights.coefficients[features] * (1.0 + noise / prior)
+    theta = eligible[features] * estimate**2 / (noise + shared)
+    gain = entry_gain(theta) / 2
+    ranked = -np.sort(-gain[theta > 1.0])
+    prices = [charge * price(k, eligible.size) for k in range(len(ranked) + 1)]
+    least = np.append(np.inf, ranked)[(np.append(0.0, ranked.cumsum()) - prices).argmax()]
+    extra = np.zeros_like(fit.variances.extra)
+    extra[features] = np.where(gain >= least, (theta - 1.0) * (noise + shared), 0.0)
+    return Variances(shared, extra)

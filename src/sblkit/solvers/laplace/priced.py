@@ -5,20 +5,21 @@ proposals alone would not do: the better a column separates the classes, the les
 at the mode, and the weaker that column looks.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 
 from sblkit.inference.condition import condition
-from sblkit.inference.conditional import Conditional, Curvature
 from sblkit.inference.labels.laplace import Laplace
-from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.prior import support_price
-from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio, unrivalled
+from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio
+from sblkit.solvers.driver import Outcome, drive
+from sblkit.solvers.laplace.classes import Joint, Labels
 from sblkit.solvers.laplace.newton import ROUGH_MODE, LaplaceStep, advance, laplace_newton
 from sblkit.solvers.laplace.step import bounded_step
+from sblkit.solvers.sparse.moves import NOTHING, find_leavers, worth
 
 # See `price`: the waiver is whole up to this many columns, and fades beyond.
 FEW_COLUMNS = 4
@@ -35,9 +36,6 @@ ROUGH_TOL, ROUGH_STEPS = 0.2, 10
 # A change must gain this many nats, so that the roughness of the trials cannot make it cycle.
 MARGIN = 0.05
 
-# A batch often overshoots and takes all the variance of a free group. It keeps this share instead.
-KEPT_SHARE = 0.3
-
 # This many of the weakest columns are tried for removal one at a time.
 SINGLE_REMOVALS = 3
 
@@ -52,111 +50,99 @@ def price(k: int, n: int) -> float:
 
 
 def objective(fit: Laplace, n: int) -> float:
-    """Return the cost, plus the price of the active groups among the first n."""
-    return fit.cost + price(_size(fit, n), n)
+    """Return the cost, plus the price of the active columns."""
+    return fit.cost + price(len(fit.point.chosen), n)
 
 
-def _size(fit: Laplace, n: int) -> int:
-    return int(np.count_nonzero(fit.point.chosen < n))
+def priced_cost(joint: Joint, n: int) -> float:
+    """Return the `objective` of all classes together, each of which chose among n columns."""
+    return objective(joint.fit, n * len(joint.fit.point.intercepts))
 
 
-class PricedSearch:
-    """Search among the first ``n`` groups, which are single columns. Any others are free."""
+def _next_price(k: int, n: int) -> float:
+    return price(k + 1, n) - price(k, n)
 
-    def __init__(self, fit: Laplace, n: int) -> None:
-        self.start, self.n, self.scout = fit, n, Scout(fit.state.problem)
 
-    def steps(self, tol: float) -> Iterator[LaplaceStep]:
-        """Grow, then make single changes while they pay, then fit the variances to ``tol``."""
-        fit: Laplace | None = yield from self._grow(self.start)
-        while fit is not None:
-            best, ceiling = fit, objective(fit, self.n) - MARGIN
-            yield LaplaceStep(best)
-            fit = next((t for t in self._trials(best) if objective(t, self.n) < ceiling), None)
-        yield from laplace_newton(best, tol, admit=False)
+def grow(start: Laplace, labels: Labels, n: int) -> Outcome[LaplaceStep]:
+    """Admit batches while that may still pay, and end with the best fit seen."""
 
-    def _next_price(self, k: int) -> float:
-        return price(k + 1, self.n) - price(k, self.n)
-
-    def _grow(self, fit: Laplace) -> Generator[LaplaceStep, None, Laplace]:
-        best, setbacks = fit, 0
+    def steps() -> Iterator[LaplaceStep]:
+        fit, best, setbacks, scout = start, start, 0, Scout(start.state.problem)
         while setbacks < PATIENCE:
             yield LaplaceStep(fit)
-            larger = next(self._additions(fit, exact=False), None)
+            larger = next(_additions(fit, n, scout, exact=False), None)
             if larger is None:
                 break
             fit = larger
-            if objective(fit, self.n) < objective(best, self.n) - MARGIN:
+            if objective(fit, n) < objective(best, n) - MARGIN:
                 best = fit
             else:
                 setbacks += 1
-        return best
+        yield LaplaceStep(best, True)
 
-    def _trials(self, fit: Laplace) -> Iterator[Laplace]:
-        yield from self._removals(fit)
-        for larger in self._additions(fit, exact=True):
-            yield larger
-            # A single entrant may make another column redundant.
-            if _size(larger, self.n) <= _size(fit, self.n) + 1:
-                yield from islice(self._removals(larger, together=False), 1)
-
-    def _additions(self, fit: Laplace, exact: bool) -> Iterator[Laplace]:
-        """Yield the fit with a batch of promising columns, and then with the best of them."""
-        state, active = fit.state, len(fit.state.gamma)
-        least = 2 * DISCOUNT * self._next_price(_size(fit, self.n))
-        candidates = self.scout.candidates(state, entry_bar(least), exact)
-        candidates = candidates[candidates < self.n]
-        if not len(candidates):
-            return
-        curvature = state.curvature(candidates)
-        self.scout.correct(state, candidates, curvature.s[active:])
-        gain = entry_gain(ratio(curvature.q, curvature.s)[active:])
-        batch = active + self.scout.entrants(curvature.fisher[active:, active:], gain > least)
-        for entrants in (batch, np.array([active + gain.argmax()]))[: len(batch)]:
-            target = bounded_step(state, curvature, entrants)
-            if target is not None:
-                yield refitted(advance(fit, curvature, self._with_free(target, state, curvature)))
-
-    def _with_free(
-        self, target: Conditional, state: Conditional, curvature: Curvature
-    ) -> Conditional:
-        """Return ``target``, but keep a free group that it drops, since none is offered again."""
-        gamma = target.full_gamma()
-        if gamma[self.n :].all():
-            return target
-        gamma[self.n :] = KEPT_SHARE * state.full_gamma()[self.n :]
-        return condition(curvature.subset, gamma[curvature.subset.chosen], 1.0)
-
-    def _removals(self, fit: Laplace, together: bool = True) -> Iterator[Laplace]:
-        """Yield the fit without the columns that seem not to pay: together, then one at a time."""
-        state, k = fit.state, _size(fit, self.n)
-        if not k:
-            return
-        single = np.flatnonzero(state.subset.indices() < self.n)
-        left = np.maximum(state.shares()[1][single], dense.EPSILON)
-        worth = (
-            state.mean[single, 0] ** 2 / (state.column_gamma[single] * left) + np.log(left)
-        ) / 2
-        order = worth.argsort()
-        weak = single[order[worth[order] < self._next_price(k - 1)]]
-        if together and len(weak) > 1:
-            leavers = weak[unrivalled(state.covariance().block(weak) ** 2)]
-            while len(leavers) > 1:
-                yield _without(fit, leavers)
-                leavers = leavers[: len(leavers) // 3]
-        for position in weak[:SINGLE_REMOVALS]:
-            yield _without(fit, np.array([position]))
+    return drive(steps(), labels.max_iter)
 
 
-def _without(fit: Laplace, columns: Array) -> Laplace:
-    """Return the fit without the active ``columns``, given by their positions."""
+def settle(start: Laplace, labels: Labels, n: int) -> Outcome[LaplaceStep]:
+    """Make single changes while they pay, then fit the variances."""
+
+    def steps() -> Iterator[LaplaceStep]:
+        fit: Laplace | None = start
+        while fit is not None:
+            best, ceiling = fit, objective(fit, n) - MARGIN
+            yield LaplaceStep(best)
+            fit = next((each for each in _trials(best, n) if objective(each, n) < ceiling), None)
+        yield from laplace_newton(best, labels.nats(best), admit=False)
+
+    return drive(steps(), labels.max_iter)
+
+
+def _trials(fit: Laplace, n: int) -> Iterator[Laplace]:
+    yield from _removals(fit, n)
+    for larger in _additions(fit, n, Scout(fit.state.problem), exact=True):
+        yield larger
+        # A single entrant may make another column redundant.
+        if len(larger.point.chosen) <= len(fit.point.chosen) + 1:
+            yield from islice(_removals(larger, n, together=False), 1)
+
+
+def _additions(fit: Laplace, n: int, scout: Scout, exact: bool) -> Iterator[Laplace]:
+    """Yield the fit with a batch of promising columns, and then with the best of them."""
+    state, active = fit.state, len(fit.state.gamma)
+    least = 2 * DISCOUNT * _next_price(active, n)
+    curvature = scout.shortlist(state, entry_bar(least), exact)
+    gain = entry_gain(ratio(curvature.q, curvature.s)[active:])
+    batch = active + scout.entrants(curvature.fisher[active:, active:], gain > least)
+    if not len(batch):
+        return
+    for entrants in (batch, np.array([active + gain.argmax()]))[: len(batch)]:
+        target = bounded_step(state, curvature, entrants)
+        if target is not None:
+            yield _refitted(advance(fit, curvature, target))
+
+
+def _removals(fit: Laplace, n: int, together: bool = True) -> Iterator[Laplace]:
+    """Yield the fit without the columns that seem not to pay: together, then one at a time."""
     state = fit.state
-    gamma = state.gamma.copy()
-    gamma[state.subset.groups.spread(np.arange(len(gamma)))[columns]] = 0.0
-    return refitted(fit.moved_to(condition(state.subset, gamma, 1.0), ROUGH_MODE))
+    if not len(state.gamma):
+        return
+    value, least = worth(state), 2 * _next_price(len(state.gamma) - 1, n)
+    leavers = find_leavers(state, value, least) if together else NOTHING
+    while len(leavers) > 1:
+        yield _without(fit, leavers)
+        leavers = leavers[: len(leavers) // 3]
+    for position in value.argsort()[:SINGLE_REMOVALS]:
+        if value[position] < least:
+            yield _without(fit, position)
 
 
-def refitted(fit: Laplace) -> Laplace:
+def _without(fit: Laplace, positions: Array) -> Laplace:
+    gamma = fit.state.gamma.copy()
+    gamma[positions] = 0.0
+    return _refitted(fit.moved_to(condition(fit.state.subset, gamma, 1.0), ROUGH_MODE))
+
+
+def _refitted(fit: Laplace) -> Laplace:
     """Return the fit with the variances of its support roughly optimal."""
     *_, last = islice(laplace_newton(fit, ROUGH_TOL, admit=False), ROUGH_STEPS)
     return last.fit

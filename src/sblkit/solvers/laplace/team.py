@@ -11,7 +11,7 @@ import numpy as np
 from sblkit.inference.condition import condition
 from sblkit.inference.labels.laplace import Laplace
 from sblkit.solvers.driver import Outcome
-from sblkit.solvers.laplace.classes import Settings, climb
+from sblkit.solvers.laplace.classes import Labels, climb
 from sblkit.solvers.laplace.newton import ROUGH_MODE, LaplaceStep
 
 # A team has this many members, or as many as are active, but at most this share of the rows.
@@ -27,14 +27,14 @@ SURPRISE = 4.0
 LEAST_GAIN, MOST_RESTARTS = 3.0, 3
 
 
-def climb_with_teams(fit: Laplace, settings: Settings) -> Outcome[LaplaceStep]:
+def climb_with_teams(fit: Laplace, labels: Labels) -> Outcome[LaplaceStep]:
     """Maximise the evidence under the flat prior, on the columns of a kernel."""
-    best = climb(fit, settings)
+    best = climb(fit, labels)
     for _ in range(MOST_RESTARTS):
         start = None if best.complaint else _with_team(best.step.fit)
         if start is None:
             break
-        other = climb(start, settings)
+        other = climb(start, labels)
         if other.complaint or other.step.cost > best.step.cost - LEAST_GAIN:
             break
         best = other._replace(history=best.history + other.history[1:])

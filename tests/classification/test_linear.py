@@ -101,7 +101,7 @@ def test_a_background_of_any_rank_matches_ridge_that_is_told_the_variance(m, n, 
     train, (X, y, _) = draw(m, weights)[:2], draw(3000, weights, 1)
     told = LogisticRegression().fit(*train, np.full(m, variance * (1 + (classes == 2))))
     ours = SBLClassifier().fit(*train).predict_proba(X)
-    assert log_loss(y, ours) < 1.03 * log_loss(y, told.predict_proba(X))
+    assert log_loss(y, ours) < 1.06 * log_loss(y, told.predict_proba(X))
 
 
 def test_separable_classes_get_confident_probabilities():

@@ -4,7 +4,6 @@ from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lstsq
 
 from sblkit.inference.conditional import Conditional
 from sblkit.inference.stacked.problems import Problems, Spectrum
@@ -12,6 +11,7 @@ from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.solvers.averaging import own_sites, shared_site
+from sblkit.solvers.averaging.ridge import ridge
 from sblkit.solvers.averaging.run import DROWNED, QUIET_START, Average, Found, Start
 from sblkit.solvers.driver import Step
 
@@ -28,8 +28,8 @@ OWN_UP_TO, OWN_AGAIN_UP_TO = 2e10, 3e7
 # solution. A learned noise can stall on the way there, so it starts again from its floor.
 FULL, SQUARISH = 0.6, 2.0
 
-# Such a dictionary's rank is found, to this relative accuracy, if it has at most so many entries.
-DEPENDENT, RANK_UP_TO = 1e-10, 2**18
+# A direction with this share of the greatest power is one that the columns do not reach.
+DEPENDENT = 1e-20
 
 
 def averagers(found: Conditional, distinct: bool) -> Iterator["Averager"]:
@@ -44,34 +44,43 @@ def averagers(found: Conditional, distinct: bool) -> Iterator["Averager"]:
     if m * n > MOST_ENTRIES or not usable.any() or not (may_share or work <= OWN_UP_TO):
         return
     subset, most = Subset(problem.compress(), np.flatnonzero(usable)), OWN_UP_TO
-    if may_share and shared_site.suits(stack := _stack_of_one(subset)):
-        yield Averager(subset, stack, len(subset.columns), subset.problem.outside)
+    stack = _stack_of_one(subset)
+    if may_share and shared_site.suits(stack):
+        yield Averager(subset, stack, True)
         most = OWN_AGAIN_UP_TO
     if work <= most:
-        yield Averager(subset, None, *_reach(subset))
+        yield Averager(subset, stack, False)
 
 
 class Averager(NamedTuple):
     """Propagation on ``subset``, to which the arrays of each `Average` refer.
 
-    The site is shared if there is a ``stack``, which holds the same problem in its spectrum. The
-    columns reach ``rank`` directions, and leave the energy ``outside``.
+    ``stack`` holds the same problem in its spectrum, and ``shares`` says whether one site serves
+    all columns.
     """
 
     subset: Subset
-    stack: Problems | None
-    rank: int
-    outside: float
+    stack: Problems
+    shares: bool
+
+    def ridge(self) -> Average:
+        """Return the best prior that has one variance for all columns."""
+        gamma, noise, log_evidence, surprise = (float(field[0]) for field in ridge(self.stack))
+        everywhere = np.ones(self.subset.groups.count)
+        return Average(gamma * everywhere, everywhere, noise, log_evidence, surprise, 0.0, True)
 
     def run(self, found: Conditional, heavy_tailed: bool) -> Generator[Step, None, Average]:
         """Learn a spike and slab, or a heavy-tailed mixture."""
         problem, unexplained = self.subset.problem, found.misfit / found.noise_slopes()[0]
         known = found.column_gamma, unexplained, problem.noise or 0.0
-        shape = self.rank, self.subset.columns.shape[1]
-        facts = Found(*known, problem.n_rows, self.outside, shape)
-        is_square = self.stack is None and _is_square(self.subset)
+        power = self.stack.spectrum.power
+        unreached = power < DEPENDENT * power.max()
+        outside = self.stack.outside[0] + dense.energy(self.stack.data[0, unreached])
+        shape = int(np.count_nonzero(~unreached)), self.subset.columns.shape[1]
+        facts = Found(*known, problem.n_rows, outside, shape)
+        is_square = not self.shares and _is_square(self.subset)
         average = yield from self._from(facts.start(heavy_tailed), Step(found))
-        drowned = self.stack is not None and average.noise > DROWNED
+        drowned = self.shares and average.noise > DROWNED
         full = is_square and average.probability.sum() > FULL * problem.n_rows
         if (drowned or full) and not heavy_tailed:
             start = facts.start(False, QUIET_START if drowned else 0.0)
@@ -81,7 +90,7 @@ class Averager(NamedTuple):
         return average
 
     def _from(self, start: Start, beat: Step) -> Generator[Step, None, Average]:
-        if self.stack is None:
+        if not self.shares:
             return (yield from own_sites.propagate(self.subset, start, beat))
         yield beat
         return shared_site.propagate(self.stack, [start]).single(0)
@@ -91,20 +100,14 @@ def _is_square(subset: Subset) -> bool:
     return subset.columns.shape[1] < SQUARISH * subset.problem.n_rows
 
 
-def _reach(subset: Subset) -> tuple[int, float]:
-    """Return the rank of the columns, and the energy beyond them, which shows the noise alone."""
-    columns, problem = subset.columns, subset.problem
-    if problem.outside or not _is_square(subset) or columns.size > RANK_UP_TO:
-        return len(columns), problem.outside
-    solution, _, rank, _ = lstsq(columns, problem.data, DEPENDENT, lapack_driver="gelsy")
-    return rank, dense.energy(problem.data - dense.matmul(columns, solution))
-
-
 def _stack_of_one(subset: Subset) -> Problems:
     problem, spectrum = subset.problem, Spectrum.of(subset.columns)
     data = dense.correlate(spectrum.basis, problem.data)
     outside = problem.outside
     if len(data) < len(problem.data):
         outside += dense.energy(problem.data - dense.matmul(spectrum.basis, data))
+    if data.shape[1] > 1:
+        # Only the ridge reads several vectors from here, and it needs no more than their energy.
+        data = np.sqrt(dense.row_energy(data))[:, None]
     shared = spectrum, problem.weight, problem.n_rows, problem.noise is None
     return Problems(*shared, data.T, np.array([outside]), np.array([problem.noise or NOISE_FLOOR]))

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from sblkit.linalg.dense import Array
 from sblkit.model.mixture import ScaleMixture
 from sblkit.model.noise import NOISE_FLOOR
@@ -12,6 +14,9 @@ START_NOISE = 0.1
 # It keeps the noise above this share of what the first support left unexplained.
 DEEPEST_FALL = 1e-6
 
+# Below this share of what is unresolved, rounding would hide the rows that the noise accounts for.
+VISIBLE = 1e-10
+
 # The noise variance changes by at most this factor in an iteration.
 NOISE_STEP = 5.0
 
@@ -19,6 +24,9 @@ MOST_ITERATIONS = 100
 
 # Learning a mixture's sparsity and scale uses up degrees of freedom, as coefficients do.
 MIXTURE_FREEDOM = 2.0
+
+# Columns beyond this share of the rows may have been fitted to what no support could resolve.
+RESOLVED = 0.3
 
 # A slab that leaves this share of the data to the noise has found no support.
 DROWNED = 0.15
@@ -63,12 +71,14 @@ class Found(NamedTuple):
         """Return a start with the power of the data, or that of the support if it is more."""
         (m, n), rows, unexplained = self.shape, self.n_rows, max(self.unexplained, NOISE_FLOOR)
         variance = max(rows, float(self.gamma.sum())) / n
+        weak = np.sort(self.gamma)[::-1][round(RESOLVED * rows) :]
+        unresolved = unexplained + float(weak.sum()) / rows
         if heavy_tailed:
             largest = float(self.gamma.max(initial=0.0))
-            mixture = ScaleMixture.heavy_tailed(variance, unexplained * rows / n, largest)
+            mixture = ScaleMixture.heavy_tailed(variance, unresolved * rows / n, largest)
         else:
             mixture = ScaleMixture.spike_and_slab(variance, rows / n)
-        floor = DEEPEST_FALL * unexplained
+        floor = max(DEEPEST_FALL * unexplained, VISIBLE * unresolved)
         if self.outside and rows > m:
             # What no column can reach shows the noise alone.
             noise = min(noise, self.outside / (rows - m))

@@ -17,14 +17,19 @@ BACKGROUND = 2.5
 # With few spare rows it cannot lean that far. The bar is halved at this many.
 FEW_ROWS = 10
 
-# A local search is unreliable once the support takes this share of the rows of a wide problem.
-HEAVY_LOAD = 0.17
+# A local search is unreliable once the support takes the first share of the rows of a wide problem
+# and some of it is near the bar, or the second share of the rows of any problem.
+HEAVY_LOAD, FULL_LOAD = 0.17, 0.5
 
 # The load counts this many columns that the search may have missed, which matters with few rows.
 UNSEEN = 1.5
 
 # Active columns are tangled if the others leave one of them less than this share of its energy.
 TANGLED = 0.3
+
+# The signs are weak if a problem is not tall and m n min(m, n) is at most this. Its support is then
+# in doubt if the ridge comes within this many nats, whose cost is seldom below minus this per row.
+SMALL, CLOSE, RIDGE_REACH = 2.5e5, 3.0, 1.0
 
 # A slab's say in an inclusion grows from a half to the whole as it becomes sure, and as its
 # evidence leads the support's by more than this many nats.
@@ -77,9 +82,9 @@ class Signs(NamedTuple):
         return unexplained & ((near > CROWDED) | leans)
 
     def loaded(self) -> Any:
-        """Whether the support is large for a wide problem, and some of it is near the bar."""
+        """Whether the support takes so many of the rows that another might fit as well."""
         load, is_wide = (self.size + UNSEEN) / self.n_rows, self.shape[1] > self.n_rows
-        return is_wide & (load > HEAVY_LOAD) & ((self.near > 0) | (load > 0.5))
+        return (load > FULL_LOAD) | (is_wide & (load > HEAVY_LOAD) & (self.near > 0))
 
     def tangled(self) -> Any:
         """Whether active columns nearly cancel, as when two stand either side of the true one."""
@@ -95,6 +100,12 @@ class Signs(NamedTuple):
         with np.errstate(divide="ignore", invalid="ignore"):
             ratio = np.where(outside > 0, (gap / within) / (outside / beyond), 1.0)
         return np.log(ratio) * np.sqrt(self.weight / (1 / within + 1 / beyond)) * (within > 0.5)
+
+
+def may_be_dense(objective: Any, weight: float, n_rows: float, shape: tuple[int, int]) -> Any:
+    """Whether a support with this value of J must be checked against the evidence of the ridge."""
+    is_weak = shape[0] * shape[1] * min(shape) <= SMALL and shape[1] > FULL_LOAD * n_rows
+    return is_weak & (objective > -RIDGE_REACH * weight * n_rows)
 
 
 def blend(inclusion: Array, slab: Array, lead: Any) -> Array:

@@ -6,7 +6,7 @@ from sblkit.inference.condition import condition
 from sblkit.inference.exchange import exchanges
 from sblkit.inference.inclusion import Doubt, optimism
 from sblkit.inference.sketch import Sketch
-from sblkit.linalg.dense import Array
+from sblkit.linalg.dense import EPSILON, Array
 from sblkit.solvers.driver import Step
 from sblkit.solvers.sparse.doubts import SURE, Signs, blend, shrink
 from sblkit.solvers.sparse.moves import worth
@@ -99,7 +99,10 @@ class Review:
         state, needed, factor = self.step.state, self._doubt.needed, self._optimism
         if max(factor - 1.0, 1.0 - needed.min(initial=1.0)) < NEGLIGIBLE:
             return self.step
-        gamma = factor * shrink(state.gamma, self._alone, needed)
+        # A group is shrunk as its weak directions ask, or they would lose all of their variance.
+        groups, s = state.subset.groups, state.leave_out()[0]
+        weak = groups.sizes / groups.total(1.0 / np.maximum(s, EPSILON / state.column_gamma))
+        gamma = factor * shrink(state.gamma, weak, needed)
         shrunk = condition(state.subset, gamma, factor * state.noise)
         spare, misfit = shrunk.noise_slopes()
         # Each group was judged with the others in place. Together they may be indispensable.

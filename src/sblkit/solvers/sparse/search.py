@@ -3,8 +3,8 @@
 1. A local search finds a support of low J. Usually that is the answer.
 2. If the search may have gone astray it gets more starts: from small patches where similar columns
    are tangled, from propagation with a spike and slab, and at last from EM without noise.
-3. If the signal may not be sparse, "auto" also tries a heavy-tailed prior. It reports an average
-   over supports in place of one support when the evidence favours that and the answers differ.
+3. If the signal may not be sparse, "auto" also tries a heavy-tailed prior and a ridge. It reports
+   one of those averages in place of the support when the evidence favours it.
 """
 
 from collections.abc import Generator, Iterator
@@ -22,12 +22,14 @@ from sblkit.model.problem import Problem
 from sblkit.solvers.averaging.choice import Averager, averagers
 from sblkit.solvers.averaging.run import DROWNED, Average
 from sblkit.solvers.driver import Step
+from sblkit.solvers.sparse.doubts import CLOSE, may_be_dense
 from sblkit.solvers.sparse.moves import LEAST_GAIN, paired
 from sblkit.solvers.sparse.noiseless import MOST_LOAD, exact_fit, starts_from, worth_trying
 from sblkit.solvers.sparse.patches import rearrange
 from sblkit.solvers.sparse.priced import descend, objective, price_after
 from sblkit.solvers.sparse.review import Review
-from sblkit.solvers.sparse.verdict import weigh
+from sblkit.solvers.sparse.uneven import rescaled
+from sblkit.solvers.sparse.verdict import RIDGE, SLAB, TAIL, Rivals
 
 # Up to this many multiplications, propagation untangles a support as quickly as patches do.
 CHEAP = 1e8
@@ -35,6 +37,12 @@ CHEAP = 1e8
 # A slab that counts more non-zeros than this share of the rows may have missed a sharper answer.
 # Few rows leave more to chance, so the bar is lower by this multiple of their square root.
 BLURRED, LEEWAY = 0.6, 2.0
+
+# Heavy tails get a run of their own if a quick fit gains this many nats; the run gains 2 or 3 more.
+PROMISING = 0.7
+
+# The evidence of a slab is approximate, and may fall this many nats short without being stuck.
+STUCK = 2.0
 
 # With more columns for each row than this, a later start must fit exactly to be believed.
 NOISY_LOAD = 0.6
@@ -50,38 +58,48 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
         found = best.step.state
         mean = rearrange(found.problem, found.full_mean(), found.noise, best.suspects()).mean
         best = yield from _better(best, found.problem, dense.row_energy(mean), found.noise, tol)
-    answer = None
+    rivals = None
+    if not best.doubted and _ridge_comes_close(best):
+        best.crowded = True
     if best.doubted or (best.tangled and not patchable):
-        best, answer = yield from _look_further(best, tol, average)
-    yield answer or (best.shrunk() if average else best.step)
+        best, rivals = yield from _look_further(best, tol, average)
+    if not average:
+        yield best.step
+    else:
+        yield best.shrunk() if rivals is None else rivals.answer(best)
 
 
 def _look_further(
     best: Review, tol: float, average: bool
-) -> Generator[Step, None, tuple[Review, Step | None]]:
-    """Try ever dearer starts. Return the best support, and the answer if averaging gave one."""
-    answer, subset, evidence = None, None, -np.inf
+) -> Generator[Step, None, tuple[Review, Rivals | None]]:
+    """Try ever dearer starts. Return the best support, and the averages that were found."""
+    rivals = None
     for averager in averagers(best.step.state, best.distinct):
+        subset = averager.subset
+        rivals = rivals or Rivals(subset, {RIDGE: averager.ridge()})
         slab = yield from averager.run(best.step.state, heavy_tailed=False)
-        subset, favoured = averager.subset, None
+        rivals.enter(SLAB, slab)
         best = yield from _better(best, subset.problem, _likely(subset, slab), slab.noise, tol)
-        if not (average and best.doubted):
-            answer = None
-        elif slab.log_evidence > evidence or objective(best.step.state) < -evidence:
-            answer, favoured = yield from weigh(best, slab, averager)
-            evidence = slab.log_evidence if slab.converged else evidence
-        is_heavy = favoured is not None and favoured is not slab
-        if is_heavy or not (best.doubted and _is_blurred(slab, averager)):
-            return best, answer
-    if subset is None or best.tangled or not worth_trying(subset.problem):
-        return best, answer
-    exact = yield from exact_fit(subset, Step(best.step.state))
-    if exact is None:
-        return best, answer
-    last = best
-    for gamma, noise in starts_from(exact):
-        last = yield from _better(last, subset.problem, gamma, noise, tol)
-    return last, answer if last is best else None
+        # A slab can imitate the ridge, so one that loses to it is stuck.
+        is_stuck = slab.log_evidence < rivals.evidence(RIDGE) - STUCK
+        if average and best.doubted and (slab.tail_gain > PROMISING or is_stuck):
+            rivals.enter(TAIL, (yield from averager.run(best.step.state, heavy_tailed=True)))
+        if rivals.winner(best) == TAIL or not (best.doubted and _is_blurred(slab, averager)):
+            return best, rivals
+    if rivals is not None and not best.tangled and worth_trying(rivals.subset.problem):
+        exact = yield from exact_fit(rivals.subset, Step(best.step.state))
+        for gamma, noise in starts_from(exact) if exact else ():
+            best = yield from _better(best, rivals.subset.problem, gamma, noise, tol)
+    return best, rivals
+
+
+def _ridge_comes_close(best: Review) -> bool:
+    """Whether a dense signal may have passed the review of a small problem."""
+    state, problem = best.step.state, best.step.state.problem
+    if not may_be_dense(objective(state), problem.weight, problem.n_rows, problem.dictionary.shape):
+        return False
+    averager = next(averagers(state, distinct=False), None)
+    return averager is not None and averager.ridge().log_evidence > -objective(state) - CLOSE
 
 
 def _is_blurred(slab: Average, averager: Averager) -> bool:
@@ -89,7 +107,7 @@ def _is_blurred(slab: Average, averager: Averager) -> bool:
     rows = averager.subset.problem.n_rows
     many = slab.probability.sum() > BLURRED * rows - LEEWAY * rows**0.5
     # A shared site has already been started again if it drowned.
-    return not slab.converged or (many and (slab.noise < DROWNED or averager.stack is None))
+    return not slab.converged or (many and (slab.noise < DROWNED or not averager.shares))
 
 
 def _likely(subset: Subset, slab: Average) -> Array:
@@ -104,12 +122,14 @@ def _likely(subset: Subset, slab: Average) -> Array:
 
 
 def _search(state: Conditional, tol: float) -> Generator[Step, None, Review]:
-    """Find a support that no single move improves, nor the entry of two nearly equal columns."""
+    """Find a support that no single move improves, nor a leap to a signal that slopes miss."""
     step = yield from descend(state, tol)
     while True:
         found, sketch = step.state, Sketch(step.state)
-        pair = paired(found, sketch, price_after(found, len(found.gamma)))
-        trial = step if pair is None else (yield from descend(pair, tol))
+        price = price_after(found, len(found.gamma))
+        is_grouped = found.problem.groups.largest > 1
+        leap = rescaled(found, price) if is_grouped else paired(found, sketch, price)
+        trial = step if leap is None else (yield from descend(leap, tol))
         if trial is step or objective(trial.state) >= objective(found) - LEAST_GAIN:
             return Review(step, sketch)
         step = trial

@@ -1,6 +1,7 @@
 """Many problems with one dictionary, and a Dask array that is never held in memory."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import dask.array as da
@@ -24,6 +25,13 @@ CASES = [
     (250, 1000, 30, 20, 200, True),
 ]
 
+# The same, for the flat prior. Where a wide problem's noise is learned, it collapses on both sides.
+FLAT_CASES = [
+    (*shape, told)
+    for shape in [(64, 256, 8, 20, 500), (20, 50, 3, 20, 2000), (500, 60, 6, 20, 1000)]
+    for told in (True, False)
+]
+
 # Families on which `fit_many` is compared with `fit`, and the number of problems in each.
 FAMILIES = {
     "8 non-zeros, 20 dB": {},
@@ -41,19 +49,26 @@ LOOPED = 0.1
 
 
 def run(data: Path | None) -> Iterator[Row]:
-    for m, n, k, snr, count, told in CASES:
-        A, X, Y, noise = _problems(m, n, k, snr, count)
-        case = f"{count} of {m} x {n}, {k} non-zeros, {snr} dB{', noise given' if told else ''}"
-        noise, part = noise if told else None, slice(int(LOOPED * count))
-        seconds, results = timed(sbl.fit_many, A, Y, noise_variance=noise)
-        ours = error_db(results.mean[:, part], X[:, part])
-        for name, solver in ("a loop over fastrvm", peers.fastrvm), ("a loop over fit", _fit):
-            looped, means = timed(_loop, solver, A, Y[:, part], noise)
-            quality = f"error {ours:.1f} against {error_db(means, X[:, part]):.1f} dB"
-            yield Row(case, seconds, name, looped / LOOPED, quality)
+    for case in CASES:
+        yield from _against_loops(*case, "auto")
+    for case in FLAT_CASES:
+        yield from _against_loops(*case, "flat")
     for name, settings in FAMILIES.items():
         yield Row(name, quality=_against_fit(**settings))
     yield _tall()
+
+
+def _against_loops(m, n, k, snr, count, told, prior) -> Iterator[Row]:
+    A, X, Y, noise = _problems(m, n, k, snr, count)
+    case = f"{count} of {m} x {n}, {k} non-zeros, {snr} dB{', noise given' if told else ''}"
+    case += ", flat prior" if prior == "flat" else ""
+    noise, part = noise if told else None, slice(int(LOOPED * count))
+    seconds, results = timed(sbl.fit_many, A, Y, noise_variance=noise, prior=prior)
+    ours = error_db(results.mean[:, part], X[:, part])
+    for name, solver in ("fastrvm", peers.fastrvm), ("fit", partial(_fit, prior=prior)):
+        looped, means = timed(_loop, solver, A, Y[:, part], noise)
+        quality = f"error {ours:.1f} against {error_db(means, X[:, part]):.1f} dB"
+        yield Row(case, seconds, f"a loop over {name}", looped / LOOPED, quality)
 
 
 def _against_fit(m=64, n=256, k=8, snr=20, decay=None, rho=0.0, is_complex=False) -> str:
@@ -78,8 +93,8 @@ def _problems(m: int, n: int, k: int, snr: float, count: int) -> Simulated:
     return observe(rng, gaussian(rng, (m, n)) / m**0.5, X, snr)
 
 
-def _fit(A: np.ndarray, y: np.ndarray, noise: float | None) -> sbl.Result:
-    return sbl.fit(A, y, noise_variance=noise)
+def _fit(A: np.ndarray, y: np.ndarray, noise: float | None, prior: str) -> sbl.Result:
+    return sbl.fit(A, y, noise_variance=noise, prior=prior)
 
 
 def _loop(solver, A: np.ndarray, Y: np.ndarray, noise: float | None) -> np.ndarray:

@@ -13,8 +13,8 @@ import sblkit as sbl
 A = case((30, 60)).A
 Y = separate_problems(A, 24)[1]
 
-# The flat prior is fitted a column at a time, which makes many small tasks.
-FLAT = {"prior": "flat", "noise_variance": 0.01}
+# With max_iter, columns are fitted one at a time, which makes many small tasks.
+FLAT = {"prior": "flat", "noise_variance": 0.01, "max_iter": 500}
 
 
 @pytest.fixture(scope="module")

@@ -50,6 +50,34 @@ def test_a_clear_problem_gets_the_answer_of_fit(kind, options):
         assert np.abs(result.inclusion - expected.inclusion).mean() < 1e-3
 
 
+@pytest.mark.parametrize("shape", [(30, 70), (80, 20)])
+@pytest.mark.parametrize("kind", ["real", "complex", "complex y"])
+@pytest.mark.parametrize("options", [{}, {"intercept": True}, {"noise_variance": 0.25}], ids=str)
+@pytest.mark.filterwarnings("ignore:.*collapsed")
+def test_the_flat_prior_ends_at_an_optimum_as_good_as_that_of_fit(shape, kind, options):
+    A = case(shape, kind).A
+    X, Y = separate_problems(A, 16, 3, 0.25)
+    Y = Y if kind == "real" else Y + 0.3j * draw(np.random.default_rng(0), Y.shape)
+    results = sbl.fit_many(A, Y, prior="flat", **options)
+    assert len(together(results)) >= 12
+    alone = [sbl.fit(A, y, prior="flat", **options) for y in Y.T]
+    assert error_db(results.mean, X) < error_db(np.stack([one.mean for one in alone], 1), X) + 1
+    for result, y in zip(results, Y.T, strict=True):
+        again = sbl.fit(A, y, prior="flat", init=result, tol=1e-3, **options)
+        assert again.n_iter == 0
+        for field in "mean", "variance", "log_evidence":
+            assert_close(getattr(result, field), getattr(again, field), 1e-2)
+        if result.noise_variance > 1e-6:
+            assert_close(result.inclusion, again.inclusion, 1e-3)
+
+
+def test_the_flat_prior_warns_once_where_the_noise_collapses():
+    A = case((20, 50)).A
+    with pytest.warns(UserWarning, match="Columns 0, 1, .* collapsed") as caught:
+        sbl.fit_many(A, separate_problems(A, 20)[1], prior="flat")
+    assert len(caught) == 1
+
+
 def power_law(rng, A):
     sizes = rng.random((A.shape[1], 24)).argsort(0) + 1.0
     X = rng.choice([-1, 1], sizes.shape) * sizes**-1.2
@@ -110,12 +138,14 @@ def test_twin_columns_are_left_to_the_search_that_tries_pairs():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_degenerate_problems_give_finite_answers(seed):
+@pytest.mark.parametrize("prior", ["auto", "flat"])
+@pytest.mark.filterwarnings("ignore:.*collapsed")
+def test_degenerate_problems_give_finite_answers(seed, prior):
     rng = np.random.default_rng(seed)
     A = rng.integers(0, 2, (rng.integers(12, 30), rng.integers(1, 40)))
     A[:, 0] *= seed % 2
     Y = separate_problems(A, 16, rng.integers(0, 9), rng.choice([0.0, 1e-14, 1e-2, 1e4]))[1]
-    results = sbl.fit_many(A, Y, intercept=seed % 3 == 0)
+    results = sbl.fit_many(A, Y, intercept=seed % 3 == 0, prior=prior)
     for field in "mean", "variance", "inclusion", "noise_variance", "log_evidence":
         assert np.isfinite(getattr(results, field)).all()
 

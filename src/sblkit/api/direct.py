@@ -20,6 +20,10 @@ from sblkit.solvers.select import SOLVERS, start
 
 # The noise estimate has collapsed when the selected columns use up this share of the rows.
 COLLAPSED = 0.5
+COLLAPSE = (
+    "The noise estimate has collapsed: with prior='flat' the selected columns fit the noise too, "
+    "so the error bars are too small. Give noise_variance, or use the default prior and solver."
+)
 
 
 def fit_direct(A: Any, y: Any, options: Options, counts: Array | None = None) -> Result:
@@ -62,11 +66,7 @@ def conclude(outcome: Outcome[Step], units: Units, options: Options) -> Result:
     step = outcome.step
     warn_of(outcome.complaint)
     if options.prior == "flat" and step.converged and _collapsed(step.state):
-        warn(
-            "The noise estimate has collapsed: with prior='flat' the selected columns fit the "
-            "noise too, so the error bars are too small. Give noise_variance, or use the default "
-            "prior and solver."
-        )
+        warn(COLLAPSE)
     return units.result(
         step.state,
         step.state.subset.chosen if step.support is None else step.support,

@@ -5,6 +5,7 @@ A stack of one may be large, so it goes to `dense`, and stays on the BLAS that t
 """
 
 import numpy as np
+from scipy.linalg import get_lapack_funcs
 
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
@@ -63,6 +64,40 @@ def row_energy(a: Array) -> Array:
     return row_products(a, a)
 
 
+def column_energy(a: Array) -> Array:
+    """Return the squared norms along the second axis."""
+    if a.dtype.kind == "c":
+        return column_energy(a.real) + column_energy(a.imag)
+    return np.einsum("pi...,pi...->p...", a, a)
+
+
 def energy(a: Array) -> Array:
     """Return the squared Frobenius norm of each matrix."""
     return dense.abs2(a).sum((1, 2))
+
+
+def inverse_factor(a: Array) -> tuple[Array, Array, Array]:
+    """Return the inverse of each lower Cholesky factor, log det, and whether they are accurate.
+
+    An inaccurate one is replaced by the identity. NumPy would give up on the stack for one failure.
+    """
+    potrf, trtri = get_lapack_funcs(("potrf", "trtri"), dtype=a.dtype)
+    # LAPACK sees each transpose, and overwrites it in place.
+    factors = np.array(a.conj(), order="C").mT
+    sound = np.array([not potrf(each, 1, 1, 1)[1] for each in factors], bool)
+    pivots = factors.diagonal(0, 1, 2).real ** 2
+    sound &= (pivots > dense.LOST_PIVOT * a.diagonal(0, 1, 2).real).all(1)
+    factors[~sound], pivots[~sound] = np.eye(a.shape[1]), 1.0
+    for each in factors:
+        trtri(each, 1, 0, 1)
+    return factors, np.log(pivots).sum(1), sound
+
+
+def matvec(a: Array, v: Array) -> Array:
+    """Return the product of each matrix with its row of ``v``."""
+    return (a @ v[:, :, None])[:, :, 0]
+
+
+def diagonal(a: Array) -> Array:
+    """Return a writable view of the diagonals."""
+    return np.einsum("pii->pi", a)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
-from sblkit.api.many.fitter import Fitter, Outcome
+from sblkit.api.many.fitter import Fitter
+from sblkit.api.many.results import Outcome
 from sblkit.linalg.dense import Array
 
 

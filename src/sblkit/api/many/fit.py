@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sblkit.api import checks
-from sblkit.api.many.fitter import Fitter, Outcome
-from sblkit.api.many.results import Results, missing_like
+from sblkit.api.many.fitter import Fitter
+from sblkit.api.many.results import Outcome, Results, missing_like
 from sblkit.api.many.workers import on_cluster, on_this_machine
 from sblkit.api.options import Options
 from sblkit.api.result import Result

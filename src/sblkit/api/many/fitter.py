@@ -4,12 +4,13 @@ import math
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sblkit.api import checks
 from sblkit.api.direct import conclude, solve
+from sblkit.api.many.results import Outcome
 from sblkit.api.many.together import Together
 from sblkit.api.operands import SMALL, as_dictionary, is_sparse
 from sblkit.api.options import Options
@@ -24,13 +25,6 @@ from sblkit.linalg.threads import one_thread
 # Columns that are fitted one at a time travel in about this many batches, of at most this size:
 # enough to balance the workers and move a progress bar, and too few for messages to matter.
 BATCHES, LARGEST_BATCH = 64, 32
-
-
-class Outcome(NamedTuple):
-    """A column's result or error, and its warnings, which only the caller's process can issue."""
-
-    answer: Result | Exception
-    warnings: list[Warning]
 
 
 class Fitter:
@@ -75,30 +69,33 @@ class Fitter:
         """Return the outcome for each column of a batch."""
         with self._threads():
             found = {} if self._together is None else self._together.fit(Y)
-            return [
-                Outcome(found[i], []) if i in found and self._shares(y) else self._alone(y)
-                for i, y in enumerate(Y.T)
-            ]
+            return [self._finish(y, found.get(i)) for i, y in enumerate(Y.T)]
 
     def _shares(self, y: Array) -> bool:
         """Whether the design will do. It will not if rows of A repeat in y: `fit` merges those."""
         return self._design is not None and (self._operand is None or not _repeats(y))
 
-    def _alone(self, y: Array) -> Outcome:
+    def _finish(self, y: Array, found: Outcome | None) -> Outcome:
+        """Return what was ``found`` for a column if it will do, or else fit the column alone."""
+        options = self.options
+        if found is not None and isinstance(found.answer, Result) and self._shares(y):
+            if found.answer.converged:
+                return found
+            options = replace(options, init=found.answer)
         with held_warnings() as warnings:
             try:
-                return Outcome(self._fit_column(checks.measurements(y, len(y))), warnings)
+                return Outcome(self._alone(checks.measurements(y, len(y)), options), warnings)
             # Whatever goes wrong with one column must not lose the others.
             except Exception as error:
                 return Outcome(error, [])
 
-    def _fit_column(self, y: Array) -> Result:
+    def _alone(self, y: Array, options: Options) -> Result:
         if self._design is None or not self._shares(y):
             # Each column starts from the same state of a generator, whichever worker it falls to.
-            seed = deepcopy(self.options.random_state)
-            return route(self._operand, y, replace(self.options, random_state=seed))
+            seed = deepcopy(options.random_state)
+            return route(self._operand, y, replace(options, random_state=seed))
         problem, units = self._design.standardize(y)
-        return conclude(solve(problem, units, self.options), units, self.options)
+        return conclude(solve(problem, units, options), units, options)
 
 
 def _repeats(values: Array) -> bool:

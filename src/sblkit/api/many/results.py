@@ -3,12 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from sblkit.api.result import Result
 from sblkit.inference.covariance import RootCovariance
+
+
+class Outcome(NamedTuple):
+    """A column's result or error, and its warnings, which only the caller's process can issue."""
+
+    answer: Result | Exception
+    warnings: list[Warning]
 
 
 def _stacked(field: str) -> Any:

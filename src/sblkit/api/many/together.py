@@ -1,12 +1,14 @@
 """Carry a batch of columns to the stacked search, and its answers back to the caller's units."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from sblkit.api.direct import solver_name
+from sblkit.api.direct import COLLAPSE, COLLAPSED, solver_name
+from sblkit.api.many.results import Outcome
 from sblkit.api.options import Options
 from sblkit.api.result import Centre, Result
 from sblkit.api.units import Design
@@ -18,8 +20,19 @@ from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import DenseDictionary
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.solvers.select import SOLVERS
-from sblkit.solvers.stacked.default import Answers, search
+from sblkit.solvers.stacked import default, newton
+from sblkit.solvers.stacked.answers import Answers
 from sblkit.solvers.stacked.local import slot_count
+
+SEARCHES: dict[str, Callable[[Problems, float], Iterator[Answers]]] = {
+    "auto": partial(default.search, average=True),
+    "sparse": partial(default.search, average=False),
+    "flat": newton.search,
+}
+
+# The flat prior keeps a third or more of min(m, n) columns, and a stack scans all the others at
+# every step. Beyond this min(m, n), `fit` is as fast.
+MOST_FLAT_RANK = 128
 
 # The Gram matrix is held, and at this many columns it takes 34 MB.
 MOST_COLUMNS = 2048
@@ -55,7 +68,8 @@ class Together:
         (m, n), scale = design.dictionary.shape, design.dictionary.scale
         steered = options.init, options.tol, options.max_iter
         if (
-            options.prior not in ("auto", "sparse")
+            options.prior not in SEARCHES
+            or (options.prior == "flat" and min(m, n) > MOST_FLAT_RANK)
             or solver_name(options) != "newton"
             or any(setting is not None for setting in steered)
             or design.groups.largest > 1
@@ -69,8 +83,8 @@ class Together:
         spectrum = Spectrum.of(design.dictionary.columns(np.arange(n)))
         return cls(design, spectrum, options) if spectrum.coherence < TWINS else None
 
-    def fit(self, Y: Array) -> dict[int, Result]:
-        """Return results by column, omitting the columns that must be fitted alone."""
+    def fit(self, Y: Array) -> dict[int, Outcome]:
+        """Return outcomes by column. One that is missing or not converged must be fitted alone."""
         design, basis = self._design, self._spectrum.basis
         columns = np.flatnonzero(_is_moderate(np.abs(Y).max(0)))
         Z = design.whitener(Y[:, columns])
@@ -89,9 +103,15 @@ class Together:
             outside=dense.column_energy(Z - dense.matmul(basis, data)),
             floor=np.maximum((design.noise or 0.0) / size**2, NOISE_FLOOR),
         )
-        answers = search(problems, SOLVERS["newton", self._prior].tol, self._prior == "auto")
-        results = self._results(answers, Y[:, columns], size)
-        return {int(columns[i]): result for i, result in results.items()}
+        outcomes, may_collapse = {}, self._prior == "flat" and design.noise is None
+        for answers in SEARCHES[self._prior](problems, SOLVERS["newton", self._prior].tol):
+            index = columns[answers.rows]
+            collapsed = may_collapse & (answers.sparse.spare < (1 - COLLAPSED) * design.n_rows)
+            for i, result in self._results(answers, Y[:, index], size[answers.rows]).items():
+                outcomes[index[i]] = Outcome(
+                    result, [UserWarning(COLLAPSE)] if collapsed[i] else []
+                )
+        return outcomes
 
     def _results(self, answers: Answers, Y: Array, size: Array) -> dict[int, Result]:
         """Do for a stack what `Units.result` does for one problem."""
@@ -114,7 +134,8 @@ class Together:
             ]
 
         results = {}
-        for i in np.flatnonzero(answers.solved).tolist():
+        # The flat prior's search is a plain descent, so `fit` can carry on from where it stopped.
+        for i in np.flatnonzero(answers.solved | (self._prior == "flat")).tolist():
             if i in answers.averaged:
                 results[i] = self._averaged(answers, i, Y[:, i])
                 continue
@@ -127,7 +148,7 @@ class Together:
                 support=np.sort(stack.chosen[i, :k]),
                 inclusion=answers.inclusion[i],
                 log_evidence=log_evidence[i],
-                converged=True,
+                converged=bool(answers.solved[i]),
                 n_iter=0,
                 history=history[i],
                 prior=self._prior,

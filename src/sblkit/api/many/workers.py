@@ -5,7 +5,8 @@ from collections.abc import Generator
 from typing import Any
 
 from sblkit.api.extras import require
-from sblkit.api.many.fitter import Fitter, Outcome
+from sblkit.api.many.fitter import Fitter
+from sblkit.api.many.results import Outcome
 from sblkit.linalg.dense import Array
 
 # A process takes about a second to start, so it pays only for this many seconds of work.

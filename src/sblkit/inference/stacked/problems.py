@@ -44,6 +44,15 @@ class Spectrum:
         return np.ascontiguousarray(dense.gram(self.rotated))
 
     @cached_property
+    def columns(self) -> Array:
+        """The columns of ``rotated`` as rows, of shape (n, r)."""
+        return np.ascontiguousarray(self.rotated.T)
+
+    def block(self, rows: Array, columns: Array) -> Array:
+        """Return a block of `gram` for each problem, given (P, a) and (P, b) indices."""
+        return self.gram.take(len(self.gram) * rows[:, :, None] + columns[:, None, :])
+
+    @cached_property
     def coherence(self) -> float:
         """The largest correlation of two columns."""
         return float(np.abs(np.triu(self.gram, 1)).max())
@@ -84,6 +93,11 @@ class Problems:
         """Whether there are more columns than measurements."""
         return self.spectrum.rotated.shape[1] > self.n_rows
 
+    @property
+    def energy(self) -> Array:
+        """The squared norm of each problem's data."""
+        return dense.row_energy(self.data) + self.outside
+
     def correlate(self, vectors: Array) -> Array:
         """Return ``A^H v`` for each row v, as (P, n)."""
         return dense.correlate(self.spectrum.rotated, vectors.T).T
@@ -109,6 +123,11 @@ class Supports(NamedTuple):
     chosen: Array
     gamma: Array
     noise: Array
+
+    @classmethod
+    def of(cls, gamma: Array, noise: Array) -> "Supports":
+        """Return the supports of a (P, n) ``gamma``."""
+        return cls(np.broadcast_to(np.arange(gamma.shape[1]), gamma.shape), gamma, noise).packed()
 
     def take(self, rows: Array) -> "Supports":
         """Return a copy of some ``rows``."""

@@ -4,7 +4,7 @@ A problem that needs that class's care for rounding is marked unsound, to be sol
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from sblkit.inference.coefficient_side import CANCELLED
 from sblkit.inference.exchange import ALIKE
 from sblkit.inference.sketch import beyond_noise
 from sblkit.inference.stacked.problems import Problems, Supports
-from sblkit.linalg import dense
+from sblkit.linalg import dense, stacks
 from sblkit.linalg.dense import Array
+from sblkit.linalg.stacks import column_energy
 
 
 class StackExchanges(NamedTuple):
@@ -47,10 +48,11 @@ class Stack:
         self.active = gamma > 0
         self.size = self.active.sum(1)
         d = np.sqrt(gamma / noise[:, None])
-        B = problems.spectrum.gram[chosen[:, :, None], chosen[:, None, :]] * d[:, :, None]
+        B = problems.spectrum.block(chosen, chosen) * d[:, :, None]
         B *= d[:, None, :]
-        inverse, log_determinant, self.sound = _inverse_factor_of_identity_plus(B)
-        self.left = _energy(inverse)
+        stacks.diagonal(B)[:] += 1.0
+        inverse, log_determinant, self.sound = stacks.inverse_factor(B)
+        self.left = column_energy(inverse)
         self.root = inverse * d[:, None, :]
 
         correlation = np.take_along_axis(problems.correlate(problems.data), chosen, 1)
@@ -58,12 +60,12 @@ class Stack:
         standardized = np.einsum("pij,pi->pj", inverse.conj(), white)
         self.mean = d * standardized
         self.residual = problems.residual(self.spread(self.mean))
-        self.misfit = _energy(self.residual) + problems.outside
+        self.misfit = column_energy(self.residual) + problems.outside
         self.spare = problems.n_rows - (1.0 - self.left).sum(1)
         self.cost = (
             problems.n_rows * np.log(noise)
             + log_determinant
-            + (self.misfit + _energy(standardized)) / noise
+            + (self.misfit + column_energy(standardized)) / noise
         )
 
     def place(self, values: Array, full: Array) -> Array:
@@ -91,33 +93,62 @@ class Stack:
         return self.root @ self.problems.spectrum.gram[self.chosen]
 
     @cached_property
-    def _scores(self) -> Array:
-        return self.problems.correlate(self.residual / self.noise[:, None])
+    def scan(self) -> tuple[Array, Array]:
+        """The s and the score of every column, as (P, n). A small s is inaccurate."""
+        problems, noise = self.problems, self.noise[:, None]
+        unexplained = problems.spectrum.gram.diagonal().real - column_energy(self._explained)
+        return np.maximum(unexplained, 0.0) / noise, problems.correlate(self.residual / noise)
+
+    def precision(self, added: Array) -> Array:
+        """Return S over the slots and then the (P, c) ``added`` columns."""
+        columns = np.hstack([self.chosen, added])
+        S = self.problems.spectrum.block(columns, columns)
+        explained = self.root @ S[:, : self.chosen.shape[1]]
+        S -= stacks.adjoint(explained) @ explained.copy()
+        S *= 1.0 / self.noise[:, None, None]
+        return S
+
+    @cached_property
+    def regression(self) -> Array:
+        """The (P, K, n) posterior mean that each column would give as data."""
+        return stacks.adjoint(self.root) @ self._explained
+
+    @cached_property
+    def _accurate_scan(self) -> tuple[Array, Array]:
+        """`scan`, redone as sums of squares where the active columns nearly span another."""
+        spectrum, (s, scores) = self.problems.spectrum, self.scan
+        cancelled = s * self.noise[:, None] < CANCELLED * spectrum.gram.diagonal().real
+        rows: Any = self.place(np.zeros_like(self.active), cancelled).any(1)
+        if rows.any():
+            s, scores, rows = s.copy(), scores.copy(), slice(None) if rows.all() else rows
+            fitted, noise = self.regression[rows], self.noise[rows, None]
+            rest = spectrum.columns[self.chosen[rows]].mT @ fitted
+            rest -= spectrum.rotated
+            prior = (1.0 / np.where(self.active, self.gamma, np.inf))[rows]
+            s[rows] = column_energy(rest) / noise + stacks.matvec(dense.abs2(fitted).mT, prior)
+            scores[rows] = stacks.matvec(stacks.adjoint(fitted), prior * self.mean[rows])
+            scores[rows] -= stacks.matvec(stacks.adjoint(rest), self.residual[rows] / noise)
+        return s, scores
 
     @cached_property
     def outer(self) -> tuple[Array, Array]:
         """The s and q of every inactive column, as (P, n), and 0 for the active ones."""
-        energy = self.problems.spectrum.gram.diagonal().real
-        inactive = ~self.spread(self.active)
-        unexplained = energy - _energy(self._explained)
-        self.sound &= ~(inactive & (unexplained < CANCELLED * energy)).any(1)
-        s = np.maximum(unexplained, 0.0) * inactive / self.noise[:, None]
-        return s, dense.abs2(self._scores) * inactive
+        inactive, (s, scores) = ~self.spread(self.active), self._accurate_scan
+        return s * inactive, dense.abs2(scores) * inactive
 
     @cached_property
     def exchanges(self) -> StackExchanges:
         """Every pair of an active and an inactive column that are alike enough to matter."""
         s = self.outer[0]
-        scaled = self.root.conj().swapaxes(1, 2) / np.sqrt(self.variance)[:, :, None]
+        scaled = stacks.adjoint(self.root) / np.sqrt(self.variance)[:, :, None]
         overlap = scaled @ self._explained
         bar = np.where(s > 0, s * (ALIKE / (1.0 - ALIKE)), np.inf)
         found = np.flatnonzero(dense.abs2(overlap) > bar[:, None, :])
         row, i, j = np.unravel_index(found, overlap.shape)
         overlap = overlap[row, i, j]
         score = overlap.conj() * self.mean[row, i] / np.sqrt(self.variance[row, i])
-        return StackExchanges(
-            row, i, j, s[row, j] + dense.abs2(overlap), dense.abs2(self._scores[row, j] + score)
-        )
+        score += self._accurate_scan[1][row, j]
+        return StackExchanges(row, i, j, s[row, j] + dense.abs2(overlap), dense.abs2(score))
 
     def background(self) -> Array:
         """Return the evidence, in standard deviations, for one small variance on every column."""
@@ -127,34 +158,8 @@ class Stack:
         flat = explained.reshape(-1, explained.shape[2])
         seen = dense.matmul(problems.spectrum.rotated.conj(), flat.T).T
         overlaps = explained @ explained.conj().swapaxes(1, 2)
-        fisher = (problems.spectrum.power**2).sum() - 2 * _energy(seen.reshape(len(s), -1))
-        fisher = (fisher + _energy(overlaps).sum(1)) / self.noise**2
+        fisher = (problems.spectrum.power**2).sum() - 2 * column_energy(seen.reshape(len(s), -1))
+        fisher = (fisher + column_energy(overlaps).sum(1)) / self.noise**2
         if problems.learns_noise:
             fisher = beyond_noise(fisher, s, self.spare)
         return (q - s) * np.sqrt(problems.weight / np.where(fisher > 0, fisher, np.inf))
-
-
-def _energy(a: Array) -> Array:
-    """Return the squared norms along the second axis."""
-    if a.dtype.kind == "c":
-        return _energy(a.real) + _energy(a.imag)
-    return np.einsum("pi...,pi...->p...", a, a)
-
-
-def _inverse_factor_of_identity_plus(B: Array) -> tuple[Array, Array, Array]:
-    """Return the inverse Cholesky factor of each ``I + B``, log det, and whether it is accurate.
-
-    The factor is bordered a row at a time, since LAPACK would give up on a whole stack for one
-    failure, and takes longer to call than to run at this size.
-    """
-    diagonal = 1.0 + B.diagonal(0, 1, 2).real
-    inverse, pivots, sound = np.zeros_like(B), np.empty_like(diagonal), np.ones(len(B), bool)
-    for j in range(B.shape[1]):
-        done = inverse[:, :j, :j]
-        edge = np.einsum("pij,pj->pi", done, B[:, j, :j].conj())
-        pivot = diagonal[:, j] - _energy(edge)
-        sound &= pivot > dense.LOST_PIVOT * diagonal[:, j]
-        pivots[:, j] = np.where(sound, pivot, diagonal[:, j])
-        inverse[:, j, j] = scale = pivots[:, j] ** -0.5
-        inverse[:, j, :j] = np.einsum("pi,pij->pj", edge.conj() * -(scale * sound)[:, None], done)
-    return inverse, np.log(pivots).sum(1), sound

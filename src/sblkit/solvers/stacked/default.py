@@ -4,7 +4,7 @@ The rules and thresholds are the same. The routes to a support and to an average
 problem that is too hard for these is left unsolved.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from sblkit.solvers.averaging.shared_site import MOST_COHERENCE, Averages, propa
 from sblkit.solvers.sparse.doubts import blend
 from sblkit.solvers.sparse.moves import LEAST_GAIN
 from sblkit.solvers.sparse.verdict import MIXTURE_PRICE, TOLERATED_LOSS, believed_surprise
+from sblkit.solvers.stacked.answers import Answers
 from sblkit.solvers.stacked.local import MOST_SLOTS, forward_path, settle
 from sblkit.solvers.stacked.review import review
 
@@ -29,29 +30,7 @@ LIKELY = 0.2
 HARD_LOAD = 0.3
 
 
-class Answers(NamedTuple):
-    """What was found for each problem.
-
-    Attributes
-    ----------
-    solved : ndarray of shape (P,)
-        False where the problem must be solved alone.
-    sparse : Stack
-        The answer of one support, which holds unless the problem is ``averaged``.
-    inclusion : ndarray of shape (P, n)
-    inflation : ndarray of shape (P,)
-    averaged : dict
-        The gamma, noise and surprise of each problem whose answer is an average over supports.
-    """
-
-    solved: Array
-    sparse: Stack
-    inclusion: Array
-    inflation: Array
-    averaged: dict[int, tuple[Array, float, float]]
-
-
-def search(problems: Problems, tol: float, average: bool) -> Answers:
+def search(problems: Problems, tol: float, average: bool) -> Iterator[Answers]:
     """Minimise J. With ``average``, go on to weigh each support against the others."""
     supports = forward_path(problems)
     least = settle(problems, supports, tol)
@@ -71,7 +50,9 @@ def search(problems: Problems, tol: float, average: bool) -> Answers:
 
     sparse = Stack(problems, best.shrunk if average else supports)
     solved = np.isfinite(least) & sparse.sound
-    answers = Answers(solved, sparse, best.inclusion, np.ones(len(least)), {})
+    answers = Answers(
+        np.arange(len(least)), solved, sparse, best.inclusion, np.ones(len(least)), {}
+    )
     if slab is not None and (unsure := (solved & (best.crowded | best.loaded))[rows]).any():
         rows, slab = rows[unsure], Averages._make(field[unsure] for field in slab)
         most = HARD_LOAD * problems.n_rows if problems.is_wide else supports.gamma.shape[1]
@@ -87,7 +68,7 @@ def search(problems: Problems, tol: float, average: bool) -> Answers:
             is_heavy = _weigh(answers, rows, supports.take(rows), slab, least[rows])
             hard &= ~is_heavy
         solved[rows[hard]] = False
-    return answers
+    yield answers
 
 
 def _propagate(

@@ -213,6 +213,20 @@ def test_error_bars_hold_when_blocks_fade_and_fill_the_rows():
     assert 0.92 < np.mean(covered) < 0.98
 
 
+@pytest.mark.parametrize("rho", [0.0, 0.95])
+def test_a_dense_signal_is_predicted_nearly_as_well_as_with_its_true_prior(correlation, rho):
+    errors, covered = np.zeros(2), []
+    for seed in range(6):
+        k = 15 if correlation == "block" else 60
+        A, y, x, keywords = simulate(correlation, (140, 60), k=k, length=4, rho=rho, seed=seed)
+        mean, std = sbl.fit(A[:40], y[:40], **keywords).predict(A[40:], return_std=True)
+        best = full_model(A[:40], y[:40], keywords, np.ones(60), 0.01, rho)[0].reshape(x.shape)
+        errors += [np.sum((guess - y[40:]) ** 2) for guess in (mean, A[40:] @ best)]
+        covered.append(1.96 * std > np.abs(mean - y[40:]).T)
+    assert errors[0] < 2 * errors[1]
+    assert 0.88 < np.mean(covered) < 0.995
+
+
 def test_survives_saving_and_pickling(correlation, tmp_path):
     A, y, _, keywords = simulate(correlation)
     result = sbl.fit(A, y, **keywords)

@@ -16,7 +16,8 @@ from sblkit.inference.correlated.temporal import TemporalPrior
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import DenseDictionary, Dictionary
-from sblkit.solvers.correlated.search import correlated_search, inclusion, optimism
+from sblkit.solvers.correlated.doubt import reviewed
+from sblkit.solvers.correlated.search import correlated_search
 from sblkit.solvers.driver import Outcome, Step
 from sblkit.solvers.select import SOLVERS, start
 
@@ -33,7 +34,6 @@ def fit_correlated(A: Any, y: Any, options: Options) -> Result:
     """Fit with ``correlation="block"`` or ``"time"``."""
     _check_options(options)
     priced = options.prior != "flat"
-    options = replace(options, prior="sparse" if priced else "flat")
     dictionary = as_dictionary(A)
     y = checks.measurements(y, dictionary.shape[0])
     prior, units = (_block if options.correlation == "block" else _time)(dictionary, y, options)
@@ -44,17 +44,10 @@ def fit_correlated(A: Any, y: Any, options: Options) -> Result:
 
     solver = SOLVERS["newton", options.prior]
     tol = (SPARSE_TOLERANCE if priced else solver.tol) if options.tol is None else options.tol
-    points = correlated_search(prior, _first(prior, units, options.init), tol, priced)
+    points = correlated_search(prior, _first(prior, units, options.init), tol, options.prior)
     point, history, complaint = run_watched(points, solver.max_iter, options, describe)
-    step = Step(point.state, point.converged, inclusion=inclusion(prior, point))
-    state, factor = point.state, optimism(prior, point)
-    if priced and prior.problem.noise is None:
-        # Raising every variance together keeps the mean, and widens all the error bars.
-        gamma, noise = factor * state.gamma, factor * state.noise
-        point = prior.at(state.subset.chosen, gamma, noise, point.correlation)
-        step = step._replace(state=point.state)
-    else:
-        step = step._replace(inflation=factor)
+    point = reviewed(prior, point, priced)
+    step = Step(point.state, point.converged, point.support, point.inclusion, point.inflation)
     # This describes the independent variables, of which x is a mixture.
     result = conclude(Outcome(step, history, complaint), units, options)
     active, mean, variance = result.active, result.mean.copy(), result.variance.copy()

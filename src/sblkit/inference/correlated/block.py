@@ -6,7 +6,7 @@ import numpy as np
 
 from sblkit.inference.condition import condition
 from sblkit.inference.correlated.block_covariance import ChainedCovariance, by_size, within_groups
-from sblkit.inference.correlated.prior import CorrelatedPrior, Derivatives, Moments, Point, Search
+from sblkit.inference.correlated.prior import CorrelatedPrior, Derivatives, Moments, Point, Undone
 from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
@@ -83,17 +83,12 @@ class BlockPrior(CorrelatedPrior):
 
         return Derivatives(wider, s, q, information, hessian)
 
-    def searched(self, search: Search, correlation: float) -> Point:
-        problem, groups = self._mixed(correlation), self.problem.groups
+    def undone(self, point: Point) -> Undone:
+        problem, groups = self._mixed(point.correlation), self.problem.groups
         energy = groups.total(problem.dictionary.energy) / groups.sizes
         energy[energy == 0] = 1.0
         unit = ScaledDictionary(problem.dictionary, groups.spread(energy**-0.5))
-        found = search(replace(problem, dictionary=unit))
-        chosen = found.subset.chosen
-        return self.at(chosen, found.gamma / energy[chosen], found.noise, correlation)
-
-    def correlation_to_undo(self, point: Point) -> float:
-        return point.correlation
+        return Undone(replace(problem, dictionary=unit), 1.0 / energy, 1.0)
 
     def moments(self, point: Point, mean: Array, scale: Array) -> Moments:
         groups = point.state.subset.groups

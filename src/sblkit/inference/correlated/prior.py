@@ -10,21 +10,32 @@ from sblkit.inference.subset import Subset
 from sblkit.linalg.dense import Array
 from sblkit.model.problem import Problem
 
-# The core's search, which returns its last state.
-Search = Callable[[Problem], Conditional]
-
 
 class Point(NamedTuple):
-    """A correlation, and the posterior of the independent variables that it mixes into x."""
+    """A correlation, and the posterior of the independent variables that it mixes into x.
+
+    The other fields are those of the core's `Step`. Only an average over supports has ``support``.
+    """
 
     state: Conditional
     correlation: float
     converged: bool = False
+    support: Array | None = None
+    inclusion: Array | None = None
+    inflation: float = 1.0
 
     @property
     def cost(self) -> float:
         """L at this point."""
         return self.state.cost
+
+
+class Undone(NamedTuple):
+    """A problem without correlation, and what each of its variances is worth in the original."""
+
+    problem: Problem
+    gamma_unit: Array
+    noise_unit: float
 
 
 class Derivatives(NamedTuple):
@@ -74,12 +85,8 @@ class CorrelatedPrior(ABC):
         """Compute `derivatives`."""
 
     @abstractmethod
-    def searched(self, search: Search, correlation: float) -> Point:
-        """Return what ``search`` finds after the change of variables that undoes a correlation."""
-
-    @abstractmethod
-    def correlation_to_undo(self, point: Point) -> float:
-        """Return the correlation that would help a search most, given a first answer."""
+    def undone(self, point: Point) -> Undone:
+        """Return the problem after a change of variables that undoes the point's correlation."""
 
     @abstractmethod
     def moments(self, point: Point, mean: Array, scale: Array) -> Moments:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sblkit.inference.correlated.prior import CorrelatedPrior, Derivatives, Moments, Point, Search
+from sblkit.inference.correlated.prior import CorrelatedPrior, Derivatives, Moments, Point, Undone
 from sblkit.inference.correlated.temporal_side import TemporalSide
 from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
@@ -17,8 +17,15 @@ from sblkit.model.problem import Problem
 # In the Fisher matrix of the variances, eigenvalues of B within this factor are taken as equal.
 BAND = 3.0
 
-# Whitening the data for a stronger correlation than this would amplify their noise too much.
-MOST_UNDONE = 0.999
+# The cuts that `undone` tries, as shares of the largest eigenvalue. Below the last, vectors that
+# are copies of each other would count as independent.
+CUTS = np.geomspace(10.0, 1e-4, 11)
+
+# What a support has missed counts as noise, so its sources are taken to be this much stronger.
+HOPE = 2.0
+
+# With a smaller share of the vectors left, the damped ones have shown the noise, and it is held.
+MOSTLY_DAMPED = 0.55
 
 
 class TemporalPrior(CorrelatedPrior):
@@ -78,24 +85,39 @@ class TemporalPrior(CorrelatedPrior):
             fisher += inside.mean() * dense.abs2(S)
         return fisher
 
-    def searched(self, search: Search, correlation: float) -> Point:
-        """The search sees whitened data, and takes their noise to be white still."""
-        problem = self.problem
-        data: Array = autoregression.whiten(self._series, correlation).reshape(problem.data.shape)
+    def undone(self, point: Point) -> Undone:
+        """The data are smoothed and then whitened, and their noise is taken to be white still.
+
+        That evens out the strong eigenvectors of B and damps the weak ones. Evening out more of
+        them gives more independent vectors but more noise, so the most informative cut is taken.
+        """
+        problem, state, rho = self.problem, point.state, point.correlation
+        values = autoregression.spectrum(rho, self._times)[0]
+        cuts = values[0] * CUTS[:, None]
+        gains = values / (1.0 + values / cuts) ** 2
+        noise_gain, signal_gain = gains.mean(1), (gains * values).mean(1)
+        independent = signal_gain**2 / np.mean((gains * values) ** 2, 1)
+        strength = HOPE * state.gamma.mean() / state.noise if len(state.gamma) else 1.0
+        best = (independent * np.log1p(strength * signal_gain / noise_gain)).argmax()
+
+        smoother = autoregression.precisions(rho, self._times, 1.0 / cuts[best])
+        smoothed = smoother.solve(self._series.reshape(1, -1, self._times))
+        data: Array = autoregression.whiten(smoothed, rho).reshape(problem.data.shape)
         if data.shape[1] > len(data):
             data = dense.adjoint(dense.triangular_root(dense.adjoint(data)))
-        power = dense.energy(data) / problem.n_rows or 1.0
-        noise_gain = float(np.mean(1.0 / autoregression.spectrum(correlation, self._times)[0]))
-        noise = problem.noise and problem.noise * noise_gain / power
-        found = search(replace(problem, data=data / math.sqrt(power), noise=noise))
-        noise = problem.noise or max(found.noise * power / noise_gain, NOISE_FLOOR)
-        return self.at(found.subset.chosen, found.gamma * power, noise, correlation)
-
-    def correlation_to_undo(self, point: Point) -> float:
-        """That of the data, which noise dilutes just when whitening would amplify it."""
-        earlier, later = self._series[..., :-1], self._series[..., 1:]
-        total = dense.energy(earlier) + dense.energy(later)
-        return total and MOST_UNDONE * 2.0 * dense.inner(earlier, later) / total
+        power = dense.energy(data) / problem.n_rows or noise_gain[best]
+        noise_unit = float(power / noise_gain[best])
+        noise = problem.noise
+        if noise is None and independent[best] < MOSTLY_DAMPED:
+            innovations = dense.energy(autoregression.whiten(self._series, rho))
+            noise = min(state.noise, innovations / (problem.n_rows * np.mean(1.0 / values)))
+        plain = replace(
+            problem,
+            data=data / math.sqrt(power),
+            weight=problem.weight * float(independent[best]),
+            noise=None if noise is None else max(noise / noise_unit, NOISE_FLOOR),
+        )
+        return Undone(plain, np.full(problem.groups.count, power / signal_gain[best]), noise_unit)
 
     def moments(self, point: Point, mean: Array, scale: Array) -> Moments:
         assert isinstance(point.state, TemporalSide)

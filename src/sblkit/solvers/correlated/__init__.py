@@ -1,1 +1,1 @@
-"""Learn a correlation together with the variances: the search, and its Newton step."""
+"""Learn a correlation together with the variances. Start at `search`."""

@@ -12,7 +12,7 @@ from sblkit.model.noise import NOISE_FLOOR
 from sblkit.solvers.newton_step import solve_box
 
 # Beyond this the correlation matrix is too near singular to solve with accurately.
-LARGEST_CORRELATION = 0.9999
+LARGEST_CORRELATION = 1.0 - 1e-8
 
 # The most that atanh of the correlation moves in a step, since the cost is not quadratic in it.
 LONGEST_TURN = 0.7

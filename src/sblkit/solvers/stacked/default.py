@@ -12,21 +12,32 @@ from sblkit.inference.stacked.problems import Problems, Supports
 from sblkit.inference.stacked.stack import Stack
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+from sblkit.solvers.averaging.ridge import Ridge, ridge
 from sblkit.solvers.averaging.run import DROWNED, QUIET_START, START_NOISE, Found
 from sblkit.solvers.averaging.shared_site import MOST_COHERENCE, Averages, propagate, suits
-from sblkit.solvers.sparse.doubts import blend
+from sblkit.solvers.sparse.doubts import CLOSE, blend, may_be_dense
 from sblkit.solvers.sparse.moves import LEAST_GAIN
-from sblkit.solvers.sparse.verdict import MIXTURE_PRICE, TOLERATED_LOSS, believed_surprise
+from sblkit.solvers.sparse.search import BLURRED, LEEWAY
+from sblkit.solvers.sparse.verdict import (
+    PRICES,
+    RIDGE,
+    SATURATED,
+    SLAB,
+    SUPPORT,
+    TAIL,
+    TOLERATED_LOSS,
+    judge,
+    support_evidence,
+)
 from sblkit.solvers.stacked.answers import Answers
-from sblkit.solvers.stacked.local import MOST_SLOTS, forward_path, settle
+from sblkit.solvers.stacked.local import MOST_SLOTS, forward_path, settle, slot_count
 from sblkit.solvers.stacked.review import review
 
 # The second start takes the columns above this probability: dropping one is easier than finding it.
 LIKELY = 0.2
 
-# Where a slab counts more non-zeros than this share of the rows of a wide problem, and no support
-# is clear, one site variance finds the signal less often than one for each column does.
-# Any problem is too hard if it counts more than there are slots, unless it has drowned.
+# Where a slab counts more non-zeros than this share of a few rows, one site variance finds the
+# signal less often than one for each column does.
 HARD_LOAD = 0.3
 
 
@@ -34,8 +45,10 @@ def search(problems: Problems, tol: float, average: bool) -> Iterator[Answers]:
     """Minimise J. With ``average``, go on to weigh each support against the others."""
     supports = forward_path(problems)
     least = settle(problems, supports, tol)
-    best = review(problems, supports)
-    rows, slab = np.flatnonzero(best.crowded | best.loaded | best.tangled | np.isinf(least)), None
+    best, plain = review(problems, supports), ridge(problems)
+    weak = may_be_dense(least, problems.weight, problems.n_rows, problems.spectrum.rotated.shape)
+    best.doubted[weak & (plain.log_evidence > -least - CLOSE)] = True
+    rows, slab = np.flatnonzero(best.doubted | best.tangled | np.isinf(least)), None
     if problems.spectrum.coherence > MOST_COHERENCE or not suits(problems):
         least[rows] = np.inf
     elif len(rows):
@@ -53,22 +66,24 @@ def search(problems: Problems, tol: float, average: bool) -> Iterator[Answers]:
     answers = Answers(
         np.arange(len(least)), solved, sparse, best.inclusion, np.ones(len(least)), {}
     )
-    if slab is not None and (unsure := (solved & (best.crowded | best.loaded))[rows]).any():
-        rows, slab = rows[unsure], Averages._make(field[unsure] for field in slab)
-        most = HARD_LOAD * problems.n_rows if problems.is_wide else supports.gamma.shape[1]
-        hard = (slab.probability.sum(1) > min(most, MOST_SLOTS)) & (slab.noise < DROWNED)
-        solved[rows[~slab.converged]] = False
+    if slab is not None and (kept := solved[rows]).any():
+        rows, slab = rows[kept], Averages._make(field[kept] for field in slab)
+        doubted, most = best.doubted[rows], _hard_count(problems)
+        hard = ~slab.converged | ((slab.probability.sum(1) > most) & (slab.noise < DROWNED))
         if average:
-            bar = MIXTURE_PRICE - least[rows]
-            blended, lead = slab.log_evidence > bar, (slab.log_evidence - bar)[:, None]
-            won = rows[blended]
-            best.inclusion[won] = blend(
-                best.inclusion[won], slab.probability[blended], lead[blended]
-            )
-            is_heavy = _weigh(answers, rows, supports.take(rows), slab, least[rows])
-            hard &= ~is_heavy
-        solved[rows[hard]] = False
+            plain = Ridge._make(field[rows] for field in plain)
+            winner = _weigh(answers, rows, supports.take(rows), least[rows], doubted, slab, plain)
+            hard &= np.where(winner == SUPPORT, sparse.size[rows] > most, winner != TAIL)
+        solved[rows[hard & doubted]] = False
     yield answers
+
+
+def _hard_count(problems: Problems) -> float:
+    """Return the count of non-zeros above which `fit` may do better than these routes."""
+    rows = problems.n_rows
+    if not problems.is_wide:
+        return slot_count(len(problems.spectrum.gram), rows)
+    return min(max(HARD_LOAD * rows, BLURRED * rows - LEEWAY * rows**0.5), MOST_SLOTS)
 
 
 def _propagate(
@@ -100,26 +115,53 @@ def _likely(slab: Averages, slots: int) -> Supports:
 
 
 def _weigh(
-    answers: Answers, rows: Array, supports: Supports, averages: Averages, least: Array
+    answers: Answers,
+    rows: Array,
+    supports: Supports,
+    least: Array,
+    doubted: Array,
+    slab: Averages,
+    plain: Ridge,
 ) -> Array:
-    """Set the error bars of ``rows``, and replace each answer that loses to an average.
-
-    ``averages`` holds the slabs, and is overwritten where a heavy tail wins; those are marked.
-    """
-    sparse, problems, everyone = answers.sparse, answers.sparse.problems, np.arange(len(rows))
-    tail = _propagate(problems[rows], supports, heavy_tailed=True)
-    bar = np.maximum(MIXTURE_PRICE - least, averages.log_evidence) + MIXTURE_PRICE
-    favoured = averages.log_evidence > MIXTURE_PRICE - least
-    is_heavy = np.isin(everyone, averages.improve(everyone, tail, bar))
-    # Where neither wins, the one that came nearer still sets the error bars.
-    averages.improve(everyone, tail, np.where(favoured | is_heavy, np.inf, averages.log_evidence))
-    own, spare = (sparse.noise * problems.n_rows / sparse.spare)[rows], sparse.spare[rows]
-    lead = averages.log_evidence + least
-    surprise = believed_surprise(
-        own, averages.surprise, lead, spare, problems.weight, problems.n_rows
+    """Do for some ``rows`` of the answers what `Rivals.answer` does, and return the winners."""
+    sparse, problems = answers.sparse, answers.sparse.problems
+    spare, n_rows = sparse.spare[rows], problems.n_rows
+    evidence, surprise = (
+        np.full((len(rows), len(PRICES)), -np.inf),
+        np.zeros((len(rows), len(PRICES))),
     )
-    answers.inflation[rows] = np.maximum(1.0, surprise / own)
-    loss = dense.row_energy(averages.mean - sparse.spread(sparse.mean)[rows])
-    for i in np.flatnonzero(is_heavy | (favoured & (loss >= TOLERATED_LOSS * averages.spread))):
-        answers.averaged[rows[i]] = averages.gamma[i], averages.noise[i], surprise[i]
-    return is_heavy
+    evidence[:, SUPPORT] = support_evidence(least, sparse.size[rows], spare, n_rows)
+    surprise[:, SUPPORT] = sparse.noise[rows] * n_rows / spare
+    evidence[:, RIDGE], surprise[:, RIDGE] = plain.log_evidence, plain.surprise
+    runs = {SLAB: (np.arange(len(rows)), slab)}
+    if doubted.any():
+        tail = _propagate(problems[rows[doubted]], supports.take(doubted), heavy_tailed=True)
+        runs[TAIL] = np.flatnonzero(doubted), tail
+    for kind, (part, run) in runs.items():
+        evidence[part, kind] = np.where(run.converged, run.log_evidence, -np.inf)
+        surprise[part, kind] = run.surprise * run.converged
+    winner, believed = judge(evidence, surprise, spare, problems.weight, n_rows)
+    answers.inflation[rows] = np.maximum(1.0, believed / surprise[:, SUPPORT])
+
+    lead = evidence[:, SLAB] - PRICES[SLAB] - evidence[:, SUPPORT]
+    led = doubted & (lead > 0)
+    inclusion = answers.inclusion[rows[led]]
+    answers.inclusion[rows[led]] = blend(inclusion, slab.probability[led], lead[led, None])
+
+    loss = dense.row_energy(slab.mean - sparse.spread(sparse.mean)[rows])
+    replaced = gives_way(winner, spare, n_rows, loss, slab.spread, doubted)
+    for kind, (part, run) in runs.items():
+        for i in np.flatnonzero((replaced & (winner == kind))[part]):
+            answers.averaged[rows[part[i]]] = run.gamma[i], run.noise[i], believed[part[i]]
+    for i in np.flatnonzero(winner == RIDGE):
+        gamma = np.full(slab.gamma.shape[1], plain.gamma[i])
+        answers.averaged[rows[i]] = gamma, plain.noise[i], believed[i]
+    return winner
+
+
+def gives_way(
+    winner: Array, spare: Array, n_rows: float, loss: Array, spread: Array, doubted: Array
+) -> Array:
+    """Mark the supports that the ``winner`` replaces, given what they lose beside the slab."""
+    differs = (spare < SATURATED * n_rows) | (loss >= spread * np.where(doubted, TOLERATED_LOSS, 1))
+    return (winner != SUPPORT) & ((winner != SLAB) | differs)

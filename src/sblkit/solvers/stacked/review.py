@@ -18,8 +18,7 @@ class Reviews(NamedTuple):
 
     shrunk: Supports
     inclusion: Array
-    crowded: Array
-    loaded: Array
+    doubted: Array
     tangled: Array
 
     def put(self, rows: Array, other: "Reviews") -> None:
@@ -54,4 +53,4 @@ def review(problems: Problems, supports: Supports) -> Reviews:
         misfit=stack.misfit,
         spare=stack.spare,
     )
-    return Reviews(shrunk, inclusion, signs.crowded(), signs.loaded(), signs.tangled())
+    return Reviews(shrunk, inclusion, signs.crowded() | signs.loaded(), signs.tangled())

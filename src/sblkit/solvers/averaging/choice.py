@@ -1,6 +1,7 @@
 """Run propagation on one problem, with the cheapest sites that suit its dictionary."""
 
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from sblkit.linalg import dense
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.solvers.averaging import own_sites, shared_site
 from sblkit.solvers.averaging.ridge import ridge
-from sblkit.solvers.averaging.run import DROWNED, QUIET_START, Average, Found, Start
+from sblkit.solvers.averaging.run import QUIET_START, Average, Found, Start, has_drowned
 from sblkit.solvers.driver import Step
 
 # Propagation holds all columns, in a few copies; this bounds its memory.
@@ -44,22 +45,23 @@ def averagers(found: Conditional, distinct: bool) -> Iterator["Averager"]:
     if m * n > MOST_ENTRIES or not usable.any() or not (may_share or work <= OWN_UP_TO):
         return
     subset, most = Subset(problem.compress(), np.flatnonzero(usable)), OWN_UP_TO
-    stack = _stack_of_one(subset)
+    rotated, stack = _in_spectrum(subset)
     if may_share and shared_site.suits(stack):
-        yield Averager(subset, stack, True)
+        yield Averager(subset, rotated, stack, True)
         most = OWN_AGAIN_UP_TO
     if work <= most:
-        yield Averager(subset, stack, False)
+        yield Averager(subset, rotated, stack, False)
 
 
 class Averager(NamedTuple):
     """Propagation on ``subset``, to which the arrays of each `Average` refer.
 
-    ``stack`` holds the same problem in its spectrum, and ``shares`` says whether one site serves
-    all columns.
+    ``rotated`` and ``stack`` hold the same problem in its spectrum, and ``shares`` says whether one
+    site serves all columns.
     """
 
     subset: Subset
+    rotated: Subset
     stack: Problems
     shares: bool
 
@@ -80,7 +82,7 @@ class Averager(NamedTuple):
         facts = Found(*known, problem.n_rows, outside, shape)
         is_square = not self.shares and _is_square(self.subset)
         average = yield from self._from(facts.start(heavy_tailed), Step(found))
-        drowned = self.shares and average.noise > DROWNED
+        drowned = self.shares and has_drowned(average.noise, average.probability, problem.n_rows)
         full = is_square and average.probability.sum() > FULL * problem.n_rows
         if (drowned or full) and not heavy_tailed:
             start = facts.start(False, QUIET_START if drowned else 0.0)
@@ -91,7 +93,7 @@ class Averager(NamedTuple):
 
     def _from(self, start: Start, beat: Step) -> Generator[Step, None, Average]:
         if not self.shares:
-            return (yield from own_sites.propagate(self.subset, start, beat))
+            return (yield from own_sites.propagate(self.rotated, start, beat))
         yield beat
         return shared_site.propagate(self.stack, [start]).single(0)
 
@@ -100,14 +102,20 @@ def _is_square(subset: Subset) -> bool:
     return subset.columns.shape[1] < SQUARISH * subset.problem.n_rows
 
 
-def _stack_of_one(subset: Subset) -> Problems:
+def _in_spectrum(subset: Subset) -> tuple[Subset, Problems]:
+    """Return the problem on orthogonal rows: as a subset, and as a stack of one.
+
+    Rows that share a large offset would spoil a Cholesky factor, and orthogonal ones do not.
+    """
     problem, spectrum = subset.problem, Spectrum.of(subset.columns)
     data = dense.correlate(spectrum.basis, problem.data)
     outside = problem.outside
     if len(data) < len(problem.data):
         outside += dense.energy(problem.data - dense.matmul(spectrum.basis, data))
+    rotated = Subset(replace(problem, data=data, outside=outside), subset.chosen, spectrum.rotated)
     if data.shape[1] > 1:
-        # Only the ridge reads several vectors from here, and it needs no more than their energy.
+        # Only the ridge reads several vectors from the stack, and it needs only their energy.
         data = np.sqrt(dense.row_energy(data))[:, None]
     shared = spectrum, problem.weight, problem.n_rows, problem.noise is None
-    return Problems(*shared, data.T, np.array([outside]), np.array([problem.noise or NOISE_FLOOR]))
+    floor = problem.noise or NOISE_FLOOR
+    return rotated, Problems(*shared, data.T, np.array([outside]), np.array([floor]))

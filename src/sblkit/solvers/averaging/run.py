@@ -1,6 +1,6 @@
 """What a run of propagation starts from and ends with, whichever sites it uses."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,11 +28,17 @@ MIXTURE_FREEDOM = 2.0
 # Columns beyond this share of the rows may have been fitted to what no support could resolve.
 RESOLVED = 0.3
 
-# A slab that leaves this share of the data to the noise has found no support.
-DROWNED = 0.15
+# A slab that leaves this share of the data to the noise has found no support. If it also counts
+# this share of the rows as non-zeros it may have drowned; with fewer, the data are simply noisy.
+DROWNED, DROWNED_LOAD = 0.15, 0.35
 
 # Many equal coefficients can pass for noise, so a drowned slab starts again from this share of it.
 QUIET_START = 1e-3
+
+
+def has_drowned(noise: Any, probability: Array, n_rows: float) -> Any:
+    """Whether a slab, or each of a stack, should start again from `QUIET_START`."""
+    return (noise > DROWNED) & (probability.sum(-1) > DROWNED_LOAD * n_rows)
 
 
 class Start(NamedTuple):

@@ -23,6 +23,9 @@ MEMBERS, COLUMNS = 8, 48
 # This many subsets of each size are carried on. A cancelling pair ranks low until it is complete.
 BEAM = 384
 
+# Columns hardly cancel if each keeps this share of its precision. Then this narrow a beam will do.
+INDEPENDENT, NARROW_BEAM = 5e-4, 16
+
 # A subset must gain this many nats to replace the one in use.
 LEAST_GAIN = 0.01
 
@@ -123,6 +126,9 @@ def _likely_subsets(
     Each subset in the beam keeps its rows of the Cholesky factor, and the pivots and scores that
     they leave to the other columns. The first ``members`` columns are the subset in use.
     """
+    factor = dense.cholesky(precision)
+    kept = 0.0 if factor is None else (dense.abs2(factor.diagonal()) / precision.diagonal()).real
+    beam = NARROW_BEAM if np.min(kept) > INDEPENDENT else BEAM
     bits = np.int64(1) << np.arange(len(scores))
     rows = np.zeros((1, 0, len(bits)), precision.dtype)
     pivots, left = precision.diagonal().real[None], scores[None]
@@ -134,10 +140,10 @@ def _likely_subsets(
         if size <= members:
             rank[(grown == 2**size - 1) & (rank < np.inf)] = -np.inf
         # A subset is reached in as many ways as it has columns.
-        most = min(BEAM * size, int(np.count_nonzero(rank < np.inf)))
+        most = min(beam * size, int(np.count_nonzero(rank < np.inf)))
         best = np.argpartition(rank, most - 1)[:most]
         best = best[np.unique(grown[best], return_index=True)[1]]
-        best = best[np.argsort(rank[best], kind="stable")[:BEAM]]
+        best = best[np.argsort(rank[best], kind="stable")[:beam]]
         subsets.append(grown[best])
         values.append(value[best])
 

@@ -22,7 +22,7 @@ from sblkit.model.problem import Problem
 from sblkit.solvers.averaging.choice import Averager, averagers
 from sblkit.solvers.averaging.run import DROWNED, Average
 from sblkit.solvers.driver import Step
-from sblkit.solvers.sparse.doubts import CLOSE, may_be_dense
+from sblkit.solvers.sparse.doubts import CLOSE, SURE, may_be_dense
 from sblkit.solvers.sparse.moves import LEAST_GAIN, paired
 from sblkit.solvers.sparse.noiseless import MOST_LOAD, exact_fit, starts_from, worth_trying
 from sblkit.solvers.sparse.patches import rearrange
@@ -79,7 +79,10 @@ def _look_further(
         rivals = rivals or Rivals(subset, {RIDGE: averager.ridge()})
         slab = yield from averager.run(best.step.state, heavy_tailed=False)
         rivals.enter(SLAB, slab)
-        best = yield from _better(best, subset.problem, _likely(subset, slab), slab.noise, tol)
+        held = best.step.state.full_gamma()[subset.chosen] > 0
+        # Where the slab differs only on doubtful columns, its average beats either support.
+        if not (average and best.doubted) or np.abs(slab.probability - held).max() > SURE:
+            best = yield from _better(best, subset.problem, _likely(subset, slab), slab.noise, tol)
         # A slab can imitate the ridge, so one that loses to it is stuck.
         is_stuck = slab.log_evidence < rivals.evidence(RIDGE) - STUCK
         if average and best.doubted and (slab.tail_gain > PROMISING or is_stuck):

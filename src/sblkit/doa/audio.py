@@ -11,13 +11,12 @@ from scipy.spatial.distance import pdist
 from sblkit.api import checks
 from sblkit.api.watching import warn_of
 from sblkit.doa import wideband
-from sblkit.doa.bins import Bins, analyse
+from sblkit.doa.bins import Bins, analyse, root
 from sblkit.doa.directions import Directions
 from sblkit.doa.geometry import Geometry, positive, sensor_rows
 from sblkit.inference.shared import Bands, SharedConditional
 from sblkit.linalg import stacks
 from sblkit.linalg.dense import Array
-from sblkit.linalg.threads import one_thread
 from sblkit.offgrid.waves import Waves
 
 # A frame lasts this many seconds, over which speech is steady. It is longer if sound takes more
@@ -89,45 +88,42 @@ def from_audio(
     length = _frame_length(signals.shape[1], rate, crossing)
     first, stop = _bin_range(band, rate, crossing, length)
     peak = max(float(signals.max()), -float(signals.min())) or 1.0
-    with one_thread():
-        bins = analyse(signals, peak, length, first, stop)
+    bins = analyse(signals, peak, length, first, stop)
 
-        points, covariance = np.zeros((0, geometry.dim)), np.zeros((geometry.dim, 0) * 2)
-        gamma = np.zeros(0)
-        used, converged = wideband.informative(bins, bool(count)), True
-        if count and not len(used):
-            raise ValueError(f"signals are silent in the band, so they hold no {count} sources")
-        if len(used):
-            waves = geometry.waves(bins.cycles[used] * rate / speed)
-            selected = Bins(*(field[used] for field in bins))
-            scene = wideband.arrivals(
-                waves, selected, count or 0, (noise_variance or 0.0) / peak**2
-            )
-            chosen, converged = wideband.sources(scene, count), scene.converged
-            points, covariance = scene.points[chosen], wideband.source_covariance(scene, chosen)
-            gamma = scene.gamma[chosen] / scene.gamma.max(initial=0.0)
-            warn_of(None if converged else "the off-grid refinement was still moving")
+    points, covariance = np.zeros((0, geometry.dim)), np.zeros((geometry.dim, 0) * 2)
+    gamma = np.zeros(0)
+    used, converged = wideband.informative(bins, bool(count)), True
+    if count and not len(used):
+        raise ValueError(f"signals are silent in the band, so they hold no {count} sources")
+    if len(used):
+        waves = geometry.waves(bins.cycles[used] * rate / speed)
+        selected = Bins(*(field[used] for field in bins))
+        scene = wideband.arrivals(waves, selected, count or 0, (noise_variance or 0.0) / peak**2)
+        chosen, converged = wideband.sources(scene, count), scene.converged
+        points, covariance = scene.points[chosen], wideband.source_covariance(scene, chosen)
+        gamma = scene.gamma[chosen] / scene.gamma.max(initial=0.0)
+        warn_of(None if converged else "the off-grid refinement was still moving")
 
-        frequencies = np.arange(first, stop) * rate / length
-        waves, data = (
-            Waves(geometry.positions, geometry.domain(), frequencies / speed),
-            wideband.root(bins.plain),
-        )
-        powers, noise = _share_out(waves, points, gamma, data)
-        noise = noise * peak**2 if noise_variance is None else np.full(len(noise), noise_variance)
-        # A bin is 2 / length of the range up to half the rate.
-        per_bin = 2 / length * peak**2
-        return geometry.directions(
-            waves,
-            points,
-            covariance,
-            powers * per_bin,
-            data * per_bin**0.5,
-            noise_variance=float(noise.mean()) if noise_variance is None else noise_variance,
-            converged=converged,
-            frequencies=frequencies,
-            noise_spectrum=noise,
-        )
+    frequencies = np.arange(first, stop) * rate / length
+    waves, data = (
+        Waves(geometry.positions, geometry.domain(), frequencies / speed),
+        root(bins.plain),
+    )
+    powers, noise = _share_out(waves, points, gamma, data)
+    noise = noise * peak**2 if noise_variance is None else np.full(len(noise), noise_variance)
+    # A bin is 2 / length of the range up to half the rate.
+    per_bin = 2 / length * peak**2
+    return geometry.directions(
+        waves,
+        points,
+        covariance,
+        powers * per_bin,
+        data * per_bin**0.5,
+        noise_variance=float(noise.mean()) if noise_variance is None else noise_variance,
+        converged=converged,
+        frequencies=frequencies,
+        noise_spectrum=noise,
+    )
 
 
 def _recording(signals: Any) -> Array:
@@ -173,6 +169,6 @@ def _share_out(waves: Waves, points: Array, gamma: Array, data: Array) -> tuple[
         np.full(count, SHARING_NOISE),
     )
     total = stacks.energy(data) / m
-    noise = np.minimum(state.best_noise(), total)
+    noise = np.minimum(state.best_noise, total)
     fitted = stacks.row_energy(state.mean) + np.finfo(float).tiny
     return ((total - noise)[:, None] * fitted / fitted.sum(1, keepdims=True)).sum(0), noise

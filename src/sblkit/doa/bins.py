@@ -26,6 +26,9 @@ SILENT = 1e-12
 # The sum of the squares of a Hann window, over its length.
 HANN_ENERGY = 3 / 8
 
+# Frames are summed in single precision, in blocks of this many, which stay in the cache.
+BLOCK = 48
+
 
 class Bins(NamedTuple):
     """Statistics of B bins from m channels. White noise of variance v gives v I for ``plain``.
@@ -54,20 +57,27 @@ def analyse(signals: Array, peak: float, length: int, first: int, stop: int) -> 
     plain, onsets = np.zeros((2, count, m, m), complex)
     total, shares, squares, drift = np.zeros((4, count))
     past = np.full((count, MEMORY), np.inf)
-    for part in dense.chunks(frames.shape[1], 8 * m * length):
-        spectra = rfft(frames[:, part])[:, :, first - 1 : stop + 1].transpose(2, 0, 1)
-        spectra = np.multiply(spectra, 0.25 / (peak * (HANN_ENERGY * length) ** 0.5), order="C")
+    scale = 0.25 / (peak * (HANN_ENERGY * length) ** 0.5)
+    step = max(1, min(BLOCK, dense.CHUNK_ENTRIES // (8 * m * length)))
+    for start in range(0, frames.shape[1], step):
+        block = frames[:, start : start + step]
+        block = np.multiply(block, scale, out=np.empty(block.shape, np.float32))
+        spectra = rfft(block.transpose(2, 0, 1), axis=0)[first - 1 : stop + 1]
         # The window, and its slope, are each three taps across the bins.
-        x = 2 * spectra[1:-1] - spectra[:-2] - spectra[2:]
-        power = dense.abs2(x).sum(1) + SILENT
+        x = spectra[1:-1] * 2
+        x -= spectra[:-2]
+        x -= spectra[2:]
+        parts = np.ones(m, np.float32) @ np.square(x.view(np.float32))
+        power = np.add(parts[:, ::2], parts[:, 1::2], dtype=float) + SILENT
         history = np.hstack([past, power])
-        before = sliding_window_view(history[:, :-1], MEMORY, 1).max(2)
+        before = np.max([history[:, lag : lag - MEMORY] for lag in range(MEMORY)], 0)
         share = (np.maximum(1.0 - before / power, 0.0) ** 2 + STEADY) * (1.0 - SILENT / power)
         weight, past, adjoint = share / power, history[:, -MEMORY:], stacks.adjoint(x)
         plain += stacks.matmul(x, adjoint)
-        x *= weight[:, None]
+        x *= weight[:, None].astype(x.dtype)
         onsets += stacks.matmul(x, adjoint)
-        drift += stacks.row_products(spectra[:-2] - spectra[2:], x).sum(1)
+        flat, weighted = spectra.reshape(count + 2, -1), x.reshape(count, -1)
+        drift += np.vecdot(flat[:-2], weighted).real - np.vecdot(flat[2:], weighted).real
         total += weight.sum(1)
         shares += share.sum(1)
         squares += (share * share).sum(1)
@@ -79,3 +89,11 @@ def analyse(signals: Array, peak: float, length: int, first: int, stop: int) -> 
         shares**2 / (squares + tiny),
         centres / length,
     )
+
+
+def root(covariances: Array) -> Array:
+    """Return a square root Z of each covariance, with ``Z Z^H`` equal to it up to its rounding."""
+    m = covariances.shape[1]
+    rounding = m * BLOCK * float(np.finfo(np.float32).eps) / 2
+    ridge = rounding * covariances.diagonal(0, 1, 2).real + np.finfo(float).tiny
+    return np.linalg.cholesky(covariances + ridge[:, None] * np.eye(m))

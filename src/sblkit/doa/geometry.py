@@ -8,6 +8,7 @@ import math
 from typing import Any, Literal
 
 import numpy as np
+from scipy.fft import irfft, rfft
 from scipy.linalg import svd
 
 from sblkit.api import checks
@@ -28,6 +29,9 @@ OPPOSITE, SLACK = 2.0, 1e-4
 
 # The beamformer is drawn with this many points in a beamwidth, and at least one each degree.
 DRAWN = 8
+
+# Past their argument x, Bessel functions fall below 1e-5 within this many times x^(1/3) + 1 orders.
+TAIL = 4.0
 
 # The places along an interval at which the angle is looked at.
 STOPS = np.linspace(-1.0, 1.0, 17)
@@ -138,15 +142,15 @@ class Geometry:
 
     def beamform(self, waves: Waves, data: Array, elevation: float) -> tuple[Array, Array]:
         """Return angles, and the power that the beamformer draws from ``data`` (B, m, r)."""
-        count = max(180, math.ceil(DRAWN * math.pi * waves.aperture.max()))
+        # Round the circle the power is a short Fourier series, so a few points give all the rest.
+        phase = 4 * math.pi * waves.scales.max() * dense.row_energy(self.positions).max() ** 0.5
+        turn = np.linspace(0, 2 * math.pi, 2 * int(phase + TAIL * (phase ** (1 / 3) + 1)), False)
         if self.kind == "broadside":
-            grid = np.linspace(-90, 90, count + 1)
-            points = np.sin(np.radians(grid))[:, None]
+            points = -np.cos(turn)[:, None]
         else:
-            grid = np.linspace(0, 360, 2 * count, endpoint=False)
-            turn, tilt = np.radians(grid), math.radians(elevation)
+            tilt = math.radians(elevation)
             around = np.cos(turn) * math.cos(tilt), np.sin(turn) * math.cos(tilt)
-            units = np.column_stack([*around, np.full(len(grid), math.sin(tilt))])
+            units = np.column_stack([*around, np.full(len(turn), math.sin(tilt))])
             points = dense.matmul(units, self.axes.T)
         bands, m, _ = data.shape
         # Single precision is ample for a picture, and its sines are many times faster.
@@ -156,7 +160,13 @@ class Geometry:
             stacks.row_energy(stacks.matmul(waves.phasors(points[part], np.float32).mT, data))
             for part in dense.chunks(len(points), bands * m)
         )
-        return grid, np.concatenate([beam.sum(0, float) for beam in beams]) * (peak / m) ** 2
+        series = rfft(np.concatenate([beam.sum(0, float) for beam in beams]), norm="forward")
+        count = max(180, math.ceil(DRAWN * math.pi * waves.aperture.max()), len(series))
+        power = np.maximum(irfft(series, 2 * count, norm="forward"), 0.0) * (peak / m) ** 2
+        grid = np.arange(2 * count) * 180 / count
+        if self.kind == "broadside":
+            return grid[: count + 1] - 90, power[: count + 1]
+        return grid, power
 
     def directions(
         self,

@@ -10,12 +10,10 @@ from sblkit.api import checks
 from sblkit.api.watching import warn
 from sblkit.doa.directions import Directions
 from sblkit.doa.geometry import Geometry, positive, sensor_rows
-from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.linalg.threads import one_thread
 from sblkit.model.dictionary import DenseDictionary
 from sblkit.offgrid.find import find
-from sblkit.offgrid.seeds import grid_points, narrowband, noise_from
+from sblkit.offgrid.seeds import condense, grid_of, grid_points, narrowband, noise_from
 
 # The grid's dictionary is held in memory, and may have this many entries (1 GB).
 LARGEST_DICTIONARY = 2**26
@@ -61,8 +59,7 @@ def ula(
     if len(Y) < 2:
         raise ValueError(f"Y needs a row for each of two or more sensors, but has shape {Y.shape}")
     positions = np.outer(np.arange(len(Y)) * positive("spacing", spacing), [1.0, 0.0, 0.0])
-    with one_thread():
-        return _from_snapshots(Y, Geometry(positions, "broadside"), n_sources, noise_variance)
+    return _from_snapshots(Y, Geometry(positions, "broadside"), n_sources, noise_variance)
 
 
 def locate(
@@ -102,8 +99,7 @@ def locate(
     """
     Y = checks.finite("Y", Y, (1, 2))
     rows = sensor_rows("Y", Y, positions) / positive("wavelength", wavelength)
-    with one_thread():
-        return _from_snapshots(Y, Geometry(rows, "azimuth"), n_sources, noise_variance)
+    return _from_snapshots(Y, Geometry(rows, "azimuth"), n_sources, noise_variance)
 
 
 def _from_snapshots(Y: Array, geometry: Geometry, count: Any, noise_variance: Any) -> Directions:
@@ -114,22 +110,22 @@ def _from_snapshots(Y: Array, geometry: Geometry, count: Any, noise_variance: An
     remedy = "check that the positions and the wavelength are in the same units"
     points = grid_points(waves, LARGEST_DICTIONARY // m, remedy)
     dictionary = DenseDictionary(waves.columns(waves.phasors(points))[0])
-    bands, grid, units = narrowband(waves, points, dictionary, whitener(snapshots), noise)
-    found = find(waves, bands, grid, count, "n_sources")
+    root = condense(snapshots)
+    bands, power = narrowband(whitener(root), snapshots.shape[1], noise)
+    found = find(waves, bands, grid_of(points, dictionary), count, "n_sources")
     scene = found.scene
     if Y.dtype.kind != "c" and len(scene) > 1:
         warn(
             "Y is real, so every source appears with its mirror image. Pass complex (baseband) "
             "snapshots, or use from_audio for recorded signals."
         )
-    learned_noise = float(scene.state.noise[0]) * units.power
-    root = dense.adjoint(dense.triangular_root(dense.adjoint(snapshots)))
+    learned_noise = float(scene.state.noise[0]) * power
     return geometry.directions(
         waves,
         scene.points,
         found.whole_covariance(),
-        scene.gamma * units.power,
-        root[None] / snapshots.shape[1] ** 0.5,
+        scene.gamma * power,
+        root[None],
         noise_variance=learned_noise if given_noise is None else given_noise,
         converged=found.converged,
     )

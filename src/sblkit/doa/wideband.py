@@ -8,21 +8,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from sblkit.doa.bins import Bins
+from sblkit.doa.bins import Bins, root
 from sblkit.inference.shared import Bands, Columns
 from sblkit.linalg import dense, stacks
 from sblkit.linalg.dense import Array
-from sblkit.offgrid.moves import huddles
+from sblkit.offgrid.moves import Care, huddles
+from sblkit.offgrid.pursuit import Grid
 from sblkit.offgrid.refine import Scene, refine
 from sblkit.offgrid.search import Search
-from sblkit.offgrid.seeds import Grid, grid_points
+from sblkit.offgrid.seeds import grid_points
 from sblkit.offgrid.waves import Waves
 
 # A bin is used if its coherence is this many standard deviations above that of noise.
 SIGNIFICANT = 3.0
 
 # Neighbouring bins say much the same, so no more than this many are used.
-MOST_BINS = 64
+MOST_BINS = 40
 
 # The shares of diffuse sound in the noise that a bin can choose from.
 DIFFUSE = np.array([0.0, 0.5, 0.8])
@@ -31,6 +32,9 @@ DIFFUSE = np.array([0.0, 0.5, 0.8])
 # does not average out with time: a recording counts for at most so many snapshots in all.
 LEAST_NOISE = 1e-2
 MOST_SNAPSHOTS = 250.0
+
+# That misfit outweighs the last few nats, so weak echoes are not worth a thorough search.
+CARE = Care(rough=1.0, final=0.3, promising=1.0, doubtful=1.0)
 
 # The most waves that are fitted, echoes included, unless more sources are asked for.
 MOST_ARRIVALS = 8
@@ -84,12 +88,6 @@ def informative(bins: Bins, forced: bool) -> Array:
     return chosen[np.linspace(0, len(chosen) - 1, min(len(chosen), MOST_BINS)).round().astype(int)]
 
 
-def root(covariances: Array) -> Array:
-    """Return a square root Z of each covariance, with ``Z Z^H`` equal to it."""
-    values, vectors = np.linalg.eigh(covariances)
-    return vectors * np.sqrt(np.maximum(values, 0.0))[:, None]
-
-
 def arrivals(waves: Waves, bins: Bins, least: int, noise: float) -> Scene:
     """Return the waves that pay their price, and ``least`` or more; ``noise`` is the sensors'."""
     count, m, _ = bins.onsets.shape
@@ -106,11 +104,11 @@ def arrivals(waves: Waves, bins: Bins, least: int, noise: float) -> Scene:
         m,
         np.maximum(np.minimum(share, 1.0) / coherent, LEAST_NOISE),
     )
-    search = Search(waves, bands, _grid(waves, whitener), max(MOST_ARRIVALS, 2 * least))
+    search = Search(waves, bands, _grid(waves, whitener), max(MOST_ARRIVALS, 2 * least), CARE)
     scene = search.run(None)
     points, gamma = huddles(waves, scene.points, scene.gamma, SPLIT)
     if len(points) < len(scene):
-        scene = refine(scene.moved(points, gamma))
+        scene = refine(scene.moved(points, gamma), CARE.final)
     return scene if len(scene) >= least else search.run(least, scene)
 
 
@@ -121,8 +119,8 @@ def _grid(waves: Waves, whitener: Array) -> Grid:
     points = grid_points(waves, LARGEST_DICTIONARY // (count * m), remedy)
     rows = np.empty((count, len(points), m), np.complex64)
     for part in dense.chunks(len(points), count * m):
-        phasors = waves.phasors(points[part], np.float32)
-        rows[:, part] = stacks.matmul(phasors.mT, whitener.mT.astype(rows.dtype)).conj()
+        conjugates = waves.phasors(-points[part], np.float32)
+        np.matmul(conjugates.mT, stacks.adjoint(whitener).astype(rows.dtype), out=rows[:, part])
 
     def correlate(vectors: Array) -> Array:
         return stacks.matmul(rows, vectors.astype(rows.dtype))

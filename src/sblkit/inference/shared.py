@@ -7,6 +7,7 @@ and a loop over them would spend its time in Python.
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,11 @@ import numpy as np
 from sblkit.linalg import dense, stacks
 from sblkit.linalg.dense import Array
 
-# A column of which less than this share is unexplained has an s that is mostly rounding.
-SPANNED = 1e-5
+
+@lru_cache(maxsize=32)
+def identity(k: int) -> Array:
+    """Return the identity matrix, read-only: making it anew is a tenth of a small posterior."""
+    return np.broadcast_to(np.eye(k), (k, k))
 
 
 class Bands(NamedTuple):
@@ -55,6 +59,13 @@ class Columns(NamedTuple):
     correlate: Callable[[Array], Array]
     energy: Array
 
+    def reach(self, vectors: Array) -> Array:
+        """Return the energy (B, n) of each column's products with ``vectors`` (B, m, r)."""
+        total = np.zeros_like(self.energy)
+        for part in dense.chunks(vectors.shape[2], total.size) if vectors.size else ():
+            total += stacks.row_energy(self.correlate(vectors[:, :, part]))
+        return total
+
 
 class SharedConditional:
     """The posterior given ``columns`` (B, m, k), their ``gamma`` (k,) and the ``noise`` (B,).
@@ -69,6 +80,12 @@ class SharedConditional:
     residual : ndarray of shape (B, m, r)
     misfit : ndarray of shape (B,)
         The energy of the residual.
+    spare : ndarray of shape (B,)
+        The number of measurements that each band leaves unexplained.
+    best_noise : ndarray of shape (B,)
+        The noise variances that the residual asks for.
+    basis : ndarray of shape (B, m, k)
+        ``I - basis basis^H`` is the inverse of the data's covariance, times the noise.
     root : ndarray of shape (B, k, k)
         ``root root^H`` is the posterior covariance in units of the prior.
     left : ndarray of shape (B, k)
@@ -80,65 +97,47 @@ class SharedConditional:
         count, m, k = columns.shape
         self._d = np.sqrt(gamma / noise[:, None])[:, :, None]
         stack = np.empty((count, k, m + k), columns.dtype)
-        stack[:, :, :m], stack[:, :, m:] = columns.mT * self._d, np.eye(k)
+        stack[:, :, :m], stack[:, :, m:] = columns.mT * self._d, identity(k)
         basis, factor = stacks.orthonormalize(stack.mT)
-        self._basis, self.root = basis[:, :m].mT.copy().mT, basis[:, m:]
+        self.basis, self.root = basis[:, :m].mT.copy().mT, basis[:, m:]
         self.left = stacks.row_energy(self.root)
-        explained = stacks.correlate(self._basis, bands.data)
+        explained = stacks.correlate(self.basis, bands.data)
         standardized = stacks.matmul(self.root, explained)
         self.mean = self._d * standardized
-        self.residual = bands.data - stacks.matmul(self._basis, explained)
+        self.residual = bands.data - stacks.matmul(self.basis, explained)
         self.misfit = stacks.energy(self.residual)
-        self.cost = float(
-            bands.n_rows * np.log(noise).sum()
-            + 2 * np.log(np.abs(factor.diagonal(0, 1, 2))).sum()
-            + ((self.misfit + stacks.energy(standardized)) / noise).sum()
-        )
+        self.spare = np.maximum(self.left.sum(1) + (bands.n_rows - k), dense.EPSILON)
+        self.best_noise = bands.bounded(self.misfit / self.spare)
+        costs = bands.n_rows * np.log(noise) + (self.misfit + stacks.energy(standardized)) / noise
+        self.cost = float(costs.sum() + 2 * np.log(np.abs(factor.diagonal(0, 1, 2))).sum())
 
     def regress(self, targets: Array) -> Array:
         """Return the posterior mean (B, k, c) if the data were ``targets`` (B, m, c)."""
-        return self._d * stacks.matmul(self.root, stacks.correlate(self._basis, targets))
+        return self._d * stacks.matmul(self.root, stacks.correlate(self.basis, targets))
 
     def weigh(self, added: Array) -> Array:
         """Return ``C^-1 added``, for columns of shape (B, m, c)."""
-        explained = stacks.matmul(self._basis, stacks.correlate(self._basis, added))
+        explained = stacks.matmul(self.basis, stacks.correlate(self.basis, added))
         return (added - explained) / self.noise[:, None, None]
-
-    def spare(self) -> Array:
-        """Return the number of measurements that each band leaves unexplained."""
-        return np.maximum(self.bands.n_rows - len(self.gamma) + self.left.sum(1), dense.EPSILON)
-
-    def best_noise(self) -> Array:
-        """Return the noise variances that the residual asks for."""
-        return self.bands.bounded(self.misfit / self.spare())
 
     def precision(self, added: Array) -> tuple[Array, Array]:
         """Return S and Q of each band, over the active columns followed by ``added`` (B, m, c)."""
         k, noise = len(self.gamma), self.noise[:, None, None]
-        explained = stacks.correlate(self._basis, added)
+        explained = stacks.correlate(self.basis, added)
         size, deviation = k + added.shape[2], np.sqrt(self.gamma)
         S = np.empty((len(added), size, size), added.dtype)
         covariance = stacks.gram(stacks.adjoint(self.root))
-        S[:, :k, :k] = (np.eye(k) - covariance) / (deviation * deviation[:, None])
-        S[:, :k, k:] = stacks.matmul(self.root, explained) / (self._d * noise)
+        S[:, :k, :k] = (identity(k) - covariance) / (deviation * deviation[:, None])
+        # What is left of the added columns is formed first. A difference of their Gram matrices
+        # would lose all its digits in a tight clump.
+        outside = added - stacks.matmul(self.basis, explained)
+        inside = stacks.matmul(self.root, explained)
+        S[:, :k, k:] = inside / (self._d * noise)
         S[:, k:, :k] = stacks.adjoint(S[:, :k, k:])
-        S[:, k:, k:] = (stacks.gram(added) - stacks.gram(explained)) / noise
-        outer = stacks.correlate(added, self.residual) / noise
-        return S, np.concatenate([self.mean / self.gamma[:, None], outer], 1)
-
-    def scan(self, offer: Columns) -> tuple[Array, Array]:
-        """Return s and q, of shape (B, n); both are 0 for columns that the active ones span."""
-        count, n = offer.energy.shape
-
-        def reach(vectors: Array) -> Array:
-            total = np.zeros((count, n))
-            for part in dense.chunks(vectors.shape[2], count * n) if vectors.size else ():
-                total += stacks.row_energy(offer.correlate(vectors[:, :, part]))
-            return total
-
-        s, noise = offer.energy - reach(self._basis), self.noise[:, None]
-        free = s > SPANNED * offer.energy
-        return free * s / noise, free * reach(self.residual) / noise**2
+        left = np.concatenate([outside, inside], 1)
+        S[:, k:, k:] = stacks.gram(left) / noise
+        outer = stacks.correlate(left, np.concatenate([self.residual, self.mean / self._d], 1))
+        return S, np.concatenate([self.mean / self.gamma[:, None], outer / noise], 1)
 
     def exit_losses(self) -> Array:
         """Return the rise in each band's cost when each column leaves alone, as (B, k)."""
@@ -147,17 +146,3 @@ class SharedConditional:
         rows = self.bands.n_rows
         rise = np.minimum(1.0 + held / rows, (self.bands.most_noise / self.noise)[:, None])
         return rows * (np.log(rise) - 1.0) + (rows + held) / rise + np.log(self.left)
-
-    def entry_gain(self, s: Array, q: Array, gamma: float) -> float:
-        """Return the fall in cost when orthogonal columns, with s and q (B, c), get ``gamma``."""
-        spare, misfit = self.spare(), self.misfit / self.noise
-        reach, theta = gamma * s, q / np.where(s > 0, s, np.inf)
-
-        def cost(noise: Array) -> Array:
-            left = misfit - (theta * reach / (reach + noise[:, None])).sum(1)
-            return spare * np.log(noise) + np.log1p(reach / noise[:, None]).sum(1) + left / noise
-
-        # The noise may stay, or fall to what least squares would leave, whichever is better.
-        unexplained = np.maximum(misfit - theta.sum(1), SPANNED * misfit)
-        lower = self.bands.bounded(self.noise * unexplained / np.maximum(spare - s.shape[1], 1.0))
-        return float((misfit - np.minimum(cost(np.ones(len(s))), cost(lower / self.noise))).sum())

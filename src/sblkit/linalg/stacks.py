@@ -1,7 +1,7 @@
 """Products and factorisations of stacks of matrices, which have shape (B, m, k).
 
 A stack of many small matrices goes to NumPy, which loops in C and starts no threads at that size.
-A stack of one may be large, so it goes to `dense`, and stays on the BLAS that the solvers use.
+A stack of one large matrix goes to `dense`, and stays on the BLAS that the solvers use.
 """
 
 import numpy as np
@@ -14,43 +14,52 @@ from sblkit.linalg.dense import Array
 # a basis that is orthonormal to rounding, several times faster than reflections do.
 CLEAR = 1e-2
 
+# OpenBLAS starts no thread for a product of fewer multiplications, and NumPy calls it quickest.
+SMALL = 4096
+
 
 def adjoint(a: Array) -> Array:
     """Return the conjugate transpose of each matrix."""
     return a.conj().mT
 
 
+def _suits_numpy(a: Array, b: Array) -> bool:
+    return a.size * b.shape[2] < SMALL or len(a) > 1
+
+
 def matmul(a: Array, b: Array) -> Array:
     """Return ``a @ b``."""
-    return dense.matmul(a[0], b[0])[None] if len(a) == 1 else a @ b
+    return a @ b if _suits_numpy(a, b) else dense.matmul(a[0], b[0])[None]
 
 
 def correlate(a: Array, b: Array) -> Array:
     """Return ``a^H b``."""
-    return dense.correlate(a[0], b[0])[None] if len(a) == 1 else adjoint(a) @ b
+    return a.conj().mT @ b if _suits_numpy(a, b) else dense.correlate(a[0], b[0])[None]
 
 
 def gram(a: Array) -> Array:
     """Return ``a^H a``."""
-    return dense.gram(a[0])[None] if len(a) == 1 else adjoint(a) @ a
+    return a.conj().mT @ a if _suits_numpy(a, a) else dense.gram(a[0])[None]
 
 
 def orthonormalize(a: Array) -> tuple[Array, Array]:
     """Return the thin QR factors."""
-    if len(a) > 1 or not a.size:
+    if not a.size:
+        return a, a[:, :0]
+    if len(a) > 1:
         return np.linalg.qr(a)
-    products = dense.gram(a[0])
+    products = gram(a)[0]
     factor = dense.cholesky(products)
     if factor is None or (factor.diagonal().real ** 2 < CLEAR * products.diagonal().real).any():
         basis, root = dense.orthonormalize(a[0])
-    else:
-        basis = dense.lower_matmul(dense.invert_lower(factor).conj(), a[0].T).T
-        root = dense.adjoint(factor)
-    return basis[None], root[None]
+        return basis[None], root[None]
+    return matmul(a, adjoint(dense.invert_lower(factor)[None])), adjoint(factor[None])
 
 
 def row_products(a: Array, b: Array) -> Array:
     """Return the real part of the inner product of each row of ``a`` with that of ``b``."""
+    if a.size < SMALL:
+        return np.vecdot(a, b).real
     if a.dtype.kind == "c":
         a, b = (np.ascontiguousarray(part).view(part.real.dtype) for part in (a, b))
     return np.einsum("...j,...j->...", a, b)
@@ -58,7 +67,9 @@ def row_products(a: Array, b: Array) -> Array:
 
 def row_energy(a: Array) -> Array:
     """Return the squared norm of each row."""
-    if len(a) == 1 and a.ndim == 3 and a.size:
+    if a.size < SMALL:
+        return np.vecdot(a, a).real
+    if len(a) == 1 and a.ndim == 3:
         return dense.row_energy(a[0])[None]
     a = np.ascontiguousarray(a)
     return row_products(a, a)
@@ -73,7 +84,7 @@ def column_energy(a: Array) -> Array:
 
 def energy(a: Array) -> Array:
     """Return the squared Frobenius norm of each matrix."""
-    return dense.abs2(a).sum((1, 2))
+    return row_energy(a.reshape(len(a), 1, -1))[:, 0]
 
 
 def inverse_factor(a: Array) -> tuple[Array, Array, Array]:

@@ -37,7 +37,12 @@ class Period(NamedTuple):
 
 def typical_gap(positions: Array) -> float:
     """Return the median gap between distinct ``positions``, which is one of the gaps."""
-    return float(np.quantile(np.diff(np.unique(positions)), 0.5, method="lower"))
+    gaps = np.diff(np.sort(positions))
+    return float(_lower_median(gaps[gaps > 0]))
+
+
+def _lower_median(values: Array) -> Array:
+    return np.sort(values)[..., (values.shape[-1] - 1) // 2]
 
 
 def period(positions: Array, longest: float) -> Period | None:
@@ -46,13 +51,13 @@ def period(positions: Array, longest: float) -> Period | None:
     gaps = np.diff(distinct)
     orders = np.arange(1, min(int(longest * typical * (1 + ALIKE)), 2**14) + 1)
     cycles = orders[:, None] * (gaps[:SAMPLE] / typical)
-    plausible = np.median(np.abs(cycles - cycles.round()), 1) < 2 * ALIKE / orders
+    plausible = _lower_median(np.abs(cycles - cycles.round())) < 2 * ALIKE / orders
     centred = distinct - distinct.mean()
     for order in orders[plausible]:
         sites = np.concatenate([[0.0], np.round(gaps * (order / typical)).cumsum()])
         sites -= sites.mean()
         length = dense.inner(sites, centred) / dense.energy(centred)
-        error = float(np.std(length * centred - sites))
+        error = (dense.energy(length * centred - sites) / len(sites)) ** 0.5
         # Among many orders one fits by chance, so the higher ones must fit better.
         if error < ALIKE / order**2 or error < EXACT:
             return Period(length, error) if length <= longest else None

@@ -78,17 +78,18 @@ class Interval(Domain):
 
     def confine(self, points: Array) -> Array:
         if not self.periodic:
-            return np.clip(points, self.low, self.high)
+            return points.clip(self.low, self.high)
         width = self.high - self.low
         return points - width * np.floor((points - self.low) / width)
 
     def barred(self, points: Array, pull: Array) -> Array:
-        outward = (pull > 0) & (points >= self.high) | (pull < 0) & (points <= self.low)
-        return outward * float(not self.periodic)
+        if self.periodic:
+            return np.zeros(points.shape)
+        return np.where(pull > 0, points >= self.high, (pull < 0) & (points <= self.low)) * 1.0
 
     def shortest(self, offsets: Array) -> Array:
         width = self.high - self.low
-        return offsets - width * np.round(offsets / width) if self.periodic else offsets
+        return offsets - width * np.rint(offsets / width) if self.periodic else offsets
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from sblkit.api.watching import warn, warn_of
 from sblkit.inference.shared import Bands
 from sblkit.linalg.dense import Array
 from sblkit.offgrid.coherence import is_coherent, principal_components
+from sblkit.offgrid.pursuit import Grid
 from sblkit.offgrid.refine import Scene, reweigh
 from sblkit.offgrid.search import Search, capacity
-from sblkit.offgrid.seeds import Grid
 from sblkit.offgrid.twins import Rivals
 from sblkit.offgrid.waves import Waves
 
@@ -49,7 +49,9 @@ def find(waves: Waves, bands: Bands, grid: Grid, count: Any, name: str) -> Found
     scene = best = search.run(count)
     components = principal_components(scene) if is_coherent(scene) else None
     if components is not None and (count or 0) <= capacity(waves, components):
-        best = Search(waves, components, grid, most).run(count, scene)
+        second = Search(waves, components, grid, most)
+        second.has_twins = search.has_twins
+        best = second.run(count, scene)
         scene = reweigh(scene.moved(best.points, best.gamma))
     if count is None and len(scene) >= MOST_WAVES:
         warn(
@@ -68,6 +70,6 @@ def _noise_correction(scene: Scene) -> float:
     bands, state = scene.bands, scene.state
     if state.noise[0] <= bands.least_noise or state.noise[0] >= bands.most_noise:
         return 1.0
-    numbers = 2 * bands.weight * float(state.spare()[0])
+    numbers = 2 * bands.weight * float(state.spare[0])
     fitted = scene.waves.positions.shape[1] * scene.waves.total(1.0 - state.left).sum()
     return numbers / max(numbers - fitted / scene.waves.width, numbers / LARGEST_CORRECTION)

@@ -6,7 +6,9 @@ one formula, in S and Q over the columns and their slopes, gives every derivativ
 """
 
 import math
+import sys
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,28 +20,32 @@ from sblkit.offgrid.waves import Waves
 # A wave this far below the noise, after summing over the rows, is as good as absent.
 FAINT = 1e-6
 
-# Nats that a further step may promise. At 1e-3, a point is within 0.05 standard errors of its best.
-TOLERANCE = 1e-3
+# Even a clump of waves without noise settles in a fraction of this many steps.
 MOST_STEPS = 300
 
 # The relative error of a residual, after phases and a factorisation. It hides smaller gains.
 ROUNDING = 64 * dense.EPSILON
 
-# In one step a point moves by at most this many beamwidths, and gamma falls by at most this factor.
+# In one step a point moves by at most this many beamwidths, and gamma by at most this factor.
 REACH = 0.3
-FALL = 0.1
+LEAP = 10.0
 
-# MacKay's rule is within a few per cent after this many rounds, for waves above the noise.
-REWEIGHINGS = 3
+# MacKay's rule stops at changes of this share, or after this many rounds.
+SETTLED, REWEIGHINGS = 0.02, 4
 
 # A descent is given up if its goal is further than this many times what the next step promises.
 HOPE = 5.0
 
-# After a step that fails, this share of the diagonal is added to the curvature, and then more.
-FIRST_DAMPING, DAMPING_STEP = 0.1, 4.0
+# After a step that fails, the damping rises by this factor. After one that succeeds it falls by it.
+DAMPING_STEP = 4.0
+
+# In a clump of waves the cost has a narrow, curved valley, which every useful step leaves. Up to
+# this many more steps lead back to it. They have `STIFF` times the damping that would halve the
+# first, so they move across the valley and hardly along it.
+CORRECTIONS, STIFF = 2, 30.0
 
 # Added to the unit diagonal of the curvature, so that waves that coincide can be factored.
-RIDGES = (1e-10, 1e-6, 1e-2, 1e2)
+RIDGES = (1e-14, 1e-14, 1e-10, 1e-6, 1e-2, 1e2)
 
 
 class Scene:
@@ -73,10 +79,6 @@ class Scene:
         noise = self.state.noise if noise is None else noise
         return Scene(self.waves, self.bands, self.waves.domain.confine(points), gamma, noise)
 
-    def joined(self, points: Array, gamma: Array) -> "Scene":
-        """Return these waves and some more."""
-        return self.moved(np.vstack([self.points, points]), np.append(self.gamma, gamma))
-
     @cached_property
     def derivatives(self) -> "Derivatives":
         """The gradient and curvature of the cost."""
@@ -91,7 +93,7 @@ class Scene:
         anywhere = np.zeros((dim + 1, k))
         anywhere[1:] = 12 / (self.bands.weight * self.waves.domain.diameter**2)
         barred = self.waves.domain.barred(self.points, np.zeros((k, dim)))
-        inverse = self.derivatives.solve(np.eye(k * (dim + 1)), barred, anywhere.ravel())
+        inverse = self.derivatives.solve(np.eye(k * (dim + 1)), barred, anywhere.ravel())[0]
         return inverse[k:, k:].reshape(dim, k, dim, k) / self.bands.weight
 
 
@@ -103,36 +105,39 @@ class Derivatives:
         (k, dim), c = scene.points.shape, len(state.gamma)
         self._shape = (dim + 1, k, waves.width)
         self._scale = np.concatenate([scene.gamma / 2, *[scene.gamma] * dim])
+        self._scales = 2 * self._scale * self._scale[:, None]
         S, Q = state.precision(waves.slopes(scene.phasors))
         count = len(S)
         self._S = S.reshape(count, dim + 1, c, dim + 1, c)
-        self._seen = stacks.gram(stacks.adjoint(Q[:, :c]))
         edge = self._S[:, :, :, 0]
         shown = stacks.row_products(Q.reshape(count, dim + 1, c, Q.shape[2]), Q[:, None, :c])
         excess = edge.diagonal(0, 2, 3).real - shown
         self.band_gradients = 2 * self._scale * excess.reshape(count, -1, waves.width).sum(2)
         self.gradient = self.band_gradients.sum(0)
         self._crossed = np.einsum("baij,bcji->aicj", edge, edge).real
+        self._usual = self._curvature(stacks.gram(stacks.adjoint(Q[:, :c])))
 
     def _curvature(self, moments: Array) -> Array:
         pairs = np.einsum("baicj,bji->aicj", self._S, moments).real + self._crossed
         size = len(self._scale)
-        pairs = pairs.reshape(self._shape * 2).sum((2, 5)).reshape(size, size)
-        return 2 * pairs * self._scale * self._scale[:, None]
+        if pairs.size > size * size:
+            pairs = pairs.reshape(self._shape * 2).sum((2, 5))
+        return np.multiply(pairs.reshape(size, size), self._scales, order="C")
 
-    def solve(self, right: Array, barred: Array, least: Array, damping: float = 0.0) -> Array:
+    def solve(
+        self, right: Array, barred: Array, least: Array, damping: float = 0.0
+    ) -> tuple[Array, Array]:
         """Solve with the curvature, its diagonal raised to ``least``, not moving along ``barred``.
 
         The curvature uses the amplitudes that the data show, which is what makes it right for
         coherent waves. Where that is indefinite, it uses those that the prior expects.
         """
         if not len(right):
-            return right
+            return right, least
         free = _projector(barred)
-        attempts = [(self._seen, RIDGES[0]), *((self._S[:, 0, :, 0], ridge) for ridge in RIDGES)]
-        for moments, ridge in attempts:
-            matrix = np.ascontiguousarray(self._curvature(moments))
-            size = np.maximum(np.abs(matrix.diagonal()), least) + np.finfo(float).tiny
+        for attempt, ridge in enumerate(RIDGES):
+            matrix = self._curvature(self._S[:, 0, :, 0]) if attempt else self._usual.copy()
+            size = np.maximum(np.abs(matrix.diagonal()), least) + sys.float_info.min
             dense.diagonal(matrix)[:] = size * (1.0 + ridge + damping)
             if free is not None:
                 held = np.eye(len(free)) - free
@@ -142,8 +147,8 @@ class Derivatives:
             if factor is not None:
                 return dense.cholesky_solve(
                     factor, right if free is None else dense.matmul(free, right)
-                )
-        return right / size[:, None]
+                ), size
+        return right / size[:, None], size
 
 
 def _projector(barred: Array) -> Array | None:
@@ -157,45 +162,63 @@ def _projector(barred: Array) -> Array | None:
 
 
 def refine(
-    scene: Scene, tolerance: float = TOLERANCE, most_steps: int = MOST_STEPS, goal: float = math.inf
+    scene: Scene, tolerance: float, most_steps: int = MOST_STEPS, goal: float = math.inf
 ) -> Scene:
     """Descend until a step promises under ``tolerance`` nats, or a cost of ``goal`` is hopeless."""
     # Each band has a noise variance to settle, so the promises of many add up to more.
     enough = tolerance * len(scene.bands.data) ** 0.5 / scene.bands.weight
     damping = 0.0
     for _ in range(most_steps):
-        state = scene.state
-        points, gamma, noise, promise = _step(scene, damping)
+        state, step = scene.state, _step(scene, damping)
         rounding = ROUNDING * scene.bands.n_rows * float((state.noise**-0.5).sum())
-        scene.converged = promise / 2 < enough + rounding
-        if scene.converged or state.cost - HOPE * (1.0 + damping) * promise > goal:
+        scene.converged = step.promise / 2 < enough + rounding
+        if scene.converged or state.cost - HOPE * (1.0 + damping) * step.promise > goal:
             break
-        trial = scene.moved(points, gamma, noise)
+        trial = scene.moved(step.points, step.gamma, step.noise)
+        for _ in range(CORRECTIONS if step.softness * STIFF < 1.0 else 0):
+            if trial.state.cost < state.cost:
+                break
+            back = _step(trial, STIFF * step.softness)
+            trial = scene.moved(back.points, step.gamma, step.noise)
         if trial.state.cost < state.cost:
-            scene, damping = trial, damping / DAMPING_STEP**2
+            scene, damping = trial, damping / DAMPING_STEP
         else:
-            damping = max(damping * DAMPING_STEP, FIRST_DAMPING)
+            damping = max(damping * DAMPING_STEP, step.softness)
     return scene
 
 
-def _step(scene: Scene, damping: float) -> tuple[Array, Array, Array, float]:
-    """Return the next points, gamma and noise, and the slope of the cost's fall towards them."""
+class _Step(NamedTuple):
+    """Where a step ends, the slope of the cost's fall along it, and the damping that halves it."""
+
+    points: Array
+    gamma: Array
+    noise: Array
+    promise: float
+    softness: float
+
+
+def _step(scene: Scene, damping: float) -> _Step:
     (k, dim), state, pull = scene.points.shape, scene.state, -scene.derivatives.gradient
     reach = np.concatenate([[math.inf], REACH / scene.waves.aperture]).repeat(k)
     barred = scene.waves.domain.barred(scene.points, pull[k:].reshape(dim, k).T)
-    step = scene.derivatives.solve(pull[:, None], barred, np.abs(pull) / reach, damping)[:, 0]
-    step /= (np.abs(step) / reach).max(initial=1.0)
-    promise = dense.inner(step, pull)
+    step, size = scene.derivatives.solve(pull[:, None], barred, np.abs(pull) / reach, damping)
+    step = step[:, 0] / (np.abs(step[:, 0]) / reach).max(initial=1.0)
+    promise, length = dense.inner(step, pull), dense.inner(step * size, step)
+    softness = promise / length if promise > 0 else 1.0
     # Along a step that takes gamma below zero, no more can be had than the whole of gamma gives.
     spent = np.where(pull[:k] < 0, np.minimum(step[:k] + 1.0, 0.0), 0.0)
     promise = abs(promise - dense.inner(spent, pull[:k]))
-    change = np.log(state.best_noise() / state.noise)
-    promise += dense.inner(state.spare(), change**2) / (1.0 + damping)
-    return (
+    change = np.log(state.best_noise / state.noise)
+    promise += dense.inner(state.spare, change**2) / (1.0 + damping)
+    # For a strong wave the step is 2 (q - s) / (q + s), and the best factor is q / s.
+    limit = 2 * (LEAP - 1) / (LEAP + 1)
+    growth = np.minimum(np.maximum(step[:k], -limit), limit)
+    return _Step(
         scene.points + step[k:].reshape(dim, k).T,
-        scene.gamma * np.maximum(1.0 + step[:k], FALL),
+        scene.gamma * (2 + growth) / (2 - growth),
         state.noise * np.exp(change / (1.0 + damping)),
         promise,
+        softness,
     )
 
 
@@ -205,5 +228,8 @@ def reweigh(scene: Scene) -> Scene:
         waves, state = scene.waves, scene.state
         determined = np.maximum(waves.total(1.0 - state.left), dense.EPSILON)
         gamma = waves.total(stacks.row_energy(state.mean)) / determined
-        scene = scene.moved(scene.points, gamma, state.best_noise())
+        noise = state.best_noise
+        if np.abs(np.append(gamma / scene.gamma, noise / state.noise) - 1.0).max() < SETTLED:
+            break
+        scene = scene.moved(scene.points, gamma, noise)
     return scene

@@ -12,9 +12,9 @@ import numpy as np
 
 from sblkit.inference.shared import Bands
 from sblkit.linalg import stacks
-from sblkit.offgrid.moves import PROMISING, best_candidate, guesses, reductions
-from sblkit.offgrid.refine import Scene, refine, reweigh
-from sblkit.offgrid.seeds import Grid
+from sblkit.offgrid.moves import PROMISING, THOROUGH, Care, reductions
+from sblkit.offgrid.pursuit import Grid, joined, pursue, shortlist
+from sblkit.offgrid.refine import Scene, refine
 from sblkit.offgrid.twins import Rivals, rivals
 from sblkit.offgrid.waves import Waves
 
@@ -22,16 +22,8 @@ from sblkit.offgrid.waves import Waves
 # one for each coordinate. Noise alone then yields a wave in about one search in a hundred.
 MARGIN = 2.5
 
-# Moves are compared after a refinement to within this many nats, in at most this many steps.
-# A glance is enough to tell a crowd of waves from a fit to noise.
-ROUGH = 0.05, 20
-GLANCE = 1.0, 4
-
-# Waves can mask each other only when there are few vectors and, for a number of them that can be
-# found, few rows. Up to this share of the rows is then tried, as if the noise were `QUIET` times
-# what it seems, unless it is already that far below the data.
-CROWD, CROWD_WEIGHT, CROWD_ROWS = 0.45, 4.0, 128
-QUIET = 0.03
+# Moves are compared after a refinement of at most this many steps.
+ROUGH_STEPS = 20
 
 # A start with more waves than this share of the rows may be a chance fit that no move can undo.
 TRUSTED = 0.25
@@ -54,11 +46,14 @@ def capacity(waves: Waves, bands: Bands) -> int:
 class Search:
     """The search for the waves in some data."""
 
-    def __init__(self, waves: Waves, bands: Bands, grid: Grid, most: int) -> None:
+    def __init__(
+        self, waves: Waves, bands: Bands, grid: Grid, most: int, care: Care = THOROUGH
+    ) -> None:
         self.waves, self.bands, self.grid = waves, bands, grid
+        self.care, self._rough = care, (care.rough, ROUGH_STEPS)
         self.room = min(capacity(waves, bands), most)
         self._noise_is_free = bands.most_noise == math.inf
-        self._has_twins = True
+        self.has_twins = True
         self._dim = waves.positions.shape[1]
         self._base_price = math.log(1 + waves.domain.size(waves.aperture)) + MARGIN + self._dim
 
@@ -68,23 +63,29 @@ class Search:
         scene = Scene(self.waves, self.bands, np.zeros((0, self._dim)), np.zeros(0), noise)
         starts = []
         if start is not None and len(start) <= self.room:
-            starts.append(self._pruned(reweigh(scene.moved(start.points, start.gamma))))
+            least = self.bands.bounded(np.zeros(1))
+            starts.append(
+                self._pruned(Scene(self.waves, self.bands, start.points, start.gamma, least))
+            )
         if not starts or len(starts[0]) > TRUSTED * self.bands.n_rows:
             starts.append(scene)
-        scene = self._unmasked(min(map(self._grown, starts), key=self._objective))
+        scene = min(map(self._grown, starts), key=self._objective)
         while count is not None and len(scene) < count:
-            scene = refine(scene.joined(*best_candidate(scene, self.grid)[1:]), *ROUGH)
+            scene = refine(joined(scene, [next(pursue(scene, self.grid))]), *self._rough)
         while count is not None and len(scene) > count:
-            trials = (refine(trial, *ROUGH) for trial in reductions(scene, math.inf, batch=False))
+            trials = (
+                refine(trial, *self._rough)
+                for trial in reductions(scene, math.inf, self.care, batch=False)
+            )
             scene = min(trials, key=lambda trial: trial.state.cost)
         while count and (better := self._first_better(self._hops(scene), scene)):
             scene = better
-        return refine(scene)
+        return refine(scene, self.care.final)
 
     def rivals(self, scene: Scene) -> list[Rivals]:
         """Return the twins of the waves. They come from the sampling, so none once means never."""
-        found = rivals(scene, self.grid) if self._has_twins else []
-        self._has_twins &= bool(found) or not len(scene)
+        found = rivals(scene, self.grid) if self.has_twins else []
+        self.has_twins &= bool(found) or not len(scene)
         return found
 
     def _price(self, k: int) -> float:
@@ -116,21 +117,6 @@ class Search:
             scene = better
         return scene
 
-    def _unmasked(self, scene: Scene) -> Scene:
-        """Look for a crowd of waves of which none stands out, because the rest pass for noise."""
-        bands, noise = self.bands, scene.state.noise
-        room = min(self.room, int(CROWD * bands.n_rows / self.waves.width)) - len(scene)
-        small = bands.weight * len(noise) <= CROWD_WEIGHT and bands.n_rows <= CROWD_ROWS
-        if not (small and self._noise_is_free and self.grid.select) or room < 2 or noise[0] < QUIET:
-            return scene
-        points, gamma = guesses(self.waves, self.grid, bands._replace(most_noise=QUIET * noise[0]))
-        room += len(scene)
-        trial = refine(scene.moved(points[:room], gamma[:room], QUIET * noise), *GLANCE)
-        surplus = CROWD * len(trial) * self._base_price
-        if self._objective(trial) > self._objective(scene) + surplus:
-            return scene
-        return min(scene, self._grown(self._pruned(trial)), key=self._objective)
-
     def _first_better(self, trials: Iterable[Scene], scene: Scene) -> Scene | None:
         """Return the first trial that lowers J, by more than polishing the same waves would."""
         ceiling = self._objective(scene)
@@ -138,26 +124,21 @@ class Search:
         return next(better, None)
 
     def _additions(self, scene: Scene) -> Iterator[Scene]:
-        """Yield the scene with the core's guesses at what is left, and with the best one alone."""
-        gain, point, gamma = best_candidate(scene, self.grid)
-        price = self._price(len(scene) + 1)
-        if gain > price:
-            points, powers = guesses(
-                self.waves, self.grid, self.bands._replace(data=scene.state.residual)
-            )
-            if len(points) > 1:
-                room = self.room - len(scene)
-                yield scene.joined(points[:room], powers[:room])
-        if gain > PROMISING * price:
-            yield scene.joined(point, gamma)
+        """Yield the scene with all the picks that pay their price, and with the first alone."""
+        room, size = self.room - len(scene), len(scene)
+        picks, paying = shortlist(scene, self.grid, room, lambda j: self._price(size + j))
+        if paying > 1:
+            yield joined(scene, picks[:paying])
+        if picks[0].gain > PROMISING * self._price(size + 1) and (paying or picks[0].novelty < 1):
+            yield joined(scene, picks[:1])
 
     def _pruned(self, scene: Scene) -> Scene:
         """Refine, and then drop, merge or move waves while that lowers J."""
-        scene = refine(scene, *ROUGH)
+        scene = refine(scene, *self._rough)
         while len(scene):
             trials = (
-                refine(trial, *ROUGH, self._break_even(scene, len(trial)))
-                for trial in reductions(scene, self._price(len(scene)))
+                refine(trial, *self._rough, self._break_even(scene, len(trial)))
+                for trial in reductions(scene, self._price(len(scene)), self.care)
             )
             better = self._first_better(chain(trials, self._hops(scene)), scene)
             if better is None:
@@ -176,5 +157,5 @@ class Search:
             points = scene.points.copy()
             points[[hop.wave for hop in batch]] += [hop.shifts[0] for hop in batch]
             yield refine(
-                scene.moved(points, scene.gamma), *ROUGH, self._break_even(scene, len(scene))
+                scene.moved(points, scene.gamma), *self._rough, self._break_even(scene, len(scene))
             )

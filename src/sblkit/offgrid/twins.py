@@ -5,6 +5,7 @@ comb of them. They differ by less than a grid misses each, and no small step lea
 next. So each is moved to its own peak, and the peaks are compared.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ import numpy as np
 from sblkit.api.result import Z95
 from sblkit.linalg import dense, stacks
 from sblkit.linalg.dense import Array
+from sblkit.offgrid.pursuit import Grid
 from sblkit.offgrid.refine import REACH, Scene
-from sblkit.offgrid.seeds import Grid
 
 # A twin has this squared correlation with the wave or more, and is this many beamwidths away.
 ALIKE, APART = 0.5, 0.8
@@ -56,17 +57,24 @@ def rivals(scene: Scene, grid: Grid) -> list[Rivals]:
     waves, found = scene.waves, []
     if len(waves.scales) > 1:
         return []
-    energy = waves.total(grid.columns.energy)
-    for index, point in enumerate(scene.points):
-        own = scene.state.columns[:, :, index * waves.width : (index + 1) * waves.width]
-        alike = waves.total(stacks.row_energy(grid.columns.correlate(own))) * waves.width
-        near = np.flatnonzero(alike > ALIKE * energy * stacks.energy(own))
-        near = near[np.argsort(-alike[near] / energy[near], kind="stable")[:MOST_TWINS]]
-        starts = np.vstack([grid.points[near], waves.domain.images(point)])
+    for index, (point, alike) in enumerate(zip(scene.points, _likeness(scene, grid), strict=True)):
+        near = (alike > ALIKE).nonzero()[0]
+        near = near[(-alike[near]).argsort(kind="stable")[:MOST_TWINS]]
+        starts = np.concatenate([grid.points[near], waves.domain.images(point)])
         starts = starts[waves.lengths(waves.domain.shortest(starts - point)) > APART]
         if len(starts):
             found.append(_compared(scene, index, starts))
     return found
+
+
+def _likeness(scene: Scene, grid: Grid) -> Iterator[Array]:
+    """Yield the squared correlation of each wave with every point of the grid."""
+    waves, w, n = scene.waves, scene.waves.width, len(grid.points)
+    columns, energy = scene.state.columns, waves.total(grid.columns.energy)
+    own = waves.total(stacks.row_energy(columns.mT)) / w
+    for part in dense.chunks(len(scene), n * w * w) if len(scene) else ():
+        products = dense.abs2(grid.columns.correlate(columns[:, :, part.start * w : part.stop * w]))
+        yield from np.einsum("nakc->kn", products.reshape(n, w, -1, w)) / energy / own[part, None]
 
 
 def _compared(scene: Scene, index: int, starts: Array) -> Rivals:

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sblkit.linalg import stacks
 from sblkit.linalg.dense import Array
 from sblkit.offgrid.domain import Domain
 
@@ -47,9 +48,17 @@ class Waves:
         """Beamwidths per unit of w along each axis: the length of an even row of equal spread."""
         return np.sqrt(12 * (self.positions**2).mean(0) * (self.scales**2).mean())
 
+    @cached_property
+    def _turns(self) -> Array:
+        return 2 * math.pi * self.positions.T[None]
+
+    @cached_property
+    def _rates(self) -> Array:
+        return 1j * self.scales[:, None, None, None] * self._turns[:, :, None]
+
     def phasors(self, points: Array, precision: type = np.float64) -> Array:
         """Return the complex waves at ``points``, of shape (B, m, k), before whitening."""
-        phase = np.einsum("kd,md->km", 2 * math.pi * points, self.positions)
+        phase = stacks.matmul(points[None], self._turns)
         phase = np.multiply(phase, self.scales[:, None, None], dtype=precision)
         phasors = np.empty(phase.shape, np.result_type(precision, np.complex64))
         np.cos(phase, out=phasors.real)
@@ -67,13 +76,13 @@ class Waves:
 
     def slopes(self, phasors: Array) -> Array:
         """Return the derivatives of `columns` along each axis in turn: (B, m, dim k width)."""
-        rates = 2j * math.pi * self.scales[:, None, None, None] * self.positions.T[:, None]
-        slopes = rates * phasors.mT[:, None]
+        slopes = self._rates * phasors.mT[:, None]
         return self.columns(slopes.reshape(len(slopes), -1, len(self.positions)).mT)
 
     def total(self, per_column: Array) -> Array:
         """Sum an array of shape (B, k width) over the bands and over the columns of each wave."""
-        return per_column.sum(0).reshape(-1, self.width).sum(1)
+        total = per_column.sum(0)
+        return total[::2] + total[1::2] if self.is_real else total
 
     def offsets(self, points: Array) -> tuple[Array, Array]:
         """Return ``points[j] - points[i]`` for all i and j, and its length in beamwidths."""

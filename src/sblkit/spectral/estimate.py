@@ -11,12 +11,11 @@ from sblkit.api import checks
 from sblkit.api.watching import warn
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.linalg.threads import one_thread
 from sblkit.model.noise import Whitener
 from sblkit.offgrid.aliasing import AliasingWarning, period, typical_gap
 from sblkit.offgrid.domain import FOLDS, Folded, Interval
 from sblkit.offgrid.find import Found, find
-from sblkit.offgrid.seeds import grid_points, narrowband, noise_from
+from sblkit.offgrid.seeds import condense, grid_of, grid_points, narrowband, noise_from
 from sblkit.offgrid.waves import Waves
 from sblkit.spectral.curve import Curve, Twins
 from sblkit.spectral.fourier import FourierDictionary
@@ -98,20 +97,17 @@ def lines(
     plain = Waves((times - centre)[:, None], _domain(times, band, is_real), is_real=is_real)
     waves = replace(plain, whiten=lambda stack: whitener(stack[0])[None])
     points = grid_points(waves, LARGEST_GRID, "pass a narrower band")
-    with one_thread():
-        dictionary, Y = FourierDictionary(plain, points).whitened(whitener), y.reshape(m, -1)
-        white = whitener(Y)
-        bands, grid, units = narrowband(waves, points, dictionary, white, noise)
-        found = find(waves, bands, grid, n_lines, "n_lines")
+    dictionary, Y = FourierDictionary(plain, points).whitened(whitener), y.reshape(m, -1)
+    grid = grid_of(points, dictionary)
+    bands, power = narrowband(condense(whitener(Y)), Y.shape[1], noise)
+    found = find(waves, bands, grid, n_lines, "n_lines")
 
-        order = np.argsort(found.scene.points[:, 0])
-        curve = _curve(found, order, Y, whitener, centre, units.power)
-        amplitudes, errors, magnitude_errors = (
-            a.reshape(-1, *y.shape[1:]) for a in curve.at_origin()
-        )
-        periodogram = dense.row_energy(dictionary.correlate(bands.data[0])) * units.power
+    order = np.argsort(found.scene.points[:, 0])
+    curve = _curve(found, order, Y, whitener, centre, power)
+    amplitudes, errors, magnitude_errors = (a.reshape(-1, *y.shape[1:]) for a in curve.at_origin())
+    periodogram = grid.columns.reach(bands.data) * power
     typical_energy = dictionary.energy.mean()
-    learned_noise = float(found.scene.state.noise[0]) * units.power
+    learned_noise = float(found.scene.state.noise[0]) * power
     return Lines(
         frequencies=curve.frequencies,
         frequency_errors=np.sqrt(found.whole_covariance()[0, :, 0].diagonal()[order]),
@@ -123,7 +119,7 @@ def lines(
         is_real=is_real,
         converged=found.converged,
         grid=points[:, 0],
-        spectrum=np.sqrt(waves.total(periodogram[None])) / typical_energy,
+        spectrum=np.sqrt(waves.total(periodogram)) / typical_energy,
         curve=curve,
     )
 

@@ -68,6 +68,10 @@ class Space:
         product = self.xp.vecdot(a, b)[:, None]
         return self.xp.real(product) if self.is_complex(product) else product
 
+    def dot(self, a: Tensor, b: Tensor) -> float:
+        """Return the real part of the inner product of two matrices."""
+        return self.total(self.inner(a, b))
+
     def total(self, tensor: Tensor) -> float:
         """Return the sum of a real array, or the count of a boolean one."""
         if tensor.dtype == self.xp.bool:

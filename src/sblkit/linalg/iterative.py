@@ -11,6 +11,9 @@ from sblkit.linalg.operator import Product
 # Added to divisors, so that a row that is solved exactly stays as it is.
 TINY = 1e-300
 
+# Once a squared residual has shrunk by this factor, further steps hold nothing but rounding.
+SOLVED = 1e-20
+
 
 class Solution(NamedTuple):
     """Where `conjugate_gradients` ended.
@@ -20,6 +23,8 @@ class Solution(NamedTuple):
     correction, residual : arrays of shape (r, n)
     reached : bool
         Whether the target was met.
+    fall : float
+        How far the quadratic form fell, summed over the rows.
     lengths, turns : lists of arrays of shape (r, 1)
         The method's two coefficients at each step.
     """
@@ -27,6 +32,7 @@ class Solution(NamedTuple):
     correction: Tensor
     residual: Tensor
     reached: bool
+    fall: float
     lengths: list[Tensor]
     turns: list[Tensor]
 
@@ -48,9 +54,11 @@ def conjugate_gradients(
     size = space.inner(residual, direction)
     lengths: list[Tensor] = []
     turns: list[Tensor] = []
+    fall = 0.0
     while space.total(size) > target and len(lengths) < max_steps:
         image = product(direction)
         length = size / (space.inner(direction, image) + TINY)
+        fall += space.total(length * size)
         correction += length * direction
         image *= length
         residual -= image
@@ -60,7 +68,7 @@ def conjugate_gradients(
         turns.append(size / (previous + TINY))
         direction *= turns[-1]
         direction += image
-    return Solution(correction, residual, space.total(size) <= target, lengths, turns)
+    return Solution(correction, residual, space.total(size) <= target, fall, lengths, turns)
 
 
 def mean_log_eigenvalue(space: Space, solution: Solution) -> float:
@@ -73,8 +81,7 @@ def mean_log_eigenvalue(space: Space, solution: Solution) -> float:
     )
     estimates = []
     for length, turn in zip(lengths, turns, strict=True):
-        # A row that was solved early has nothing but rounding after that.
-        steps = 1 + np.count_nonzero(np.minimum.accumulate(np.cumprod(turn[:-1])) > 1e-20)
+        steps = 1 + np.count_nonzero(np.minimum.accumulate(np.cumprod(turn[:-1])) > SOLVED)
         length, turn = length[:steps], turn[: steps - 1]
         diagonal = 1.0 / length + np.append(0.0, turn / length[:-1])
         nodes, vectors = eigh_tridiagonal(diagonal, np.sqrt(turn) / length[:-1])

@@ -90,14 +90,17 @@ class ClusteredMixture:
         self.variances = SPREADS * problem.host.n_rows / (n * density)
         self._floors = FAINT
         self._clustered = clustered and problem.groups.count > 2 * DISTANCES
-        self._distances, self._kin_steps = [1], 0
+        self._distances, self._kin_steps, self.kinship = [1], 0, 0.0
 
     def update(self, power: Tensor, doubt: Tensor) -> Belief:
         """Return the belief for readings of this ``power``, and take a step of EM."""
         problem = self._problem
         space, xp, groups = problem.space, problem.space.xp, problem.groups
         clarity = self._scale / doubt
-        typical = 1.0 / problem.typical(clarity)
+        # Columns that the data hardly see must not raise the floors of the others.
+        typical = (space.total(problem.reached) + TINY) / (
+            space.total(clarity * problem.reached) + TINY
+        )
         reach = space.put(np.maximum(self.variances, self._floors * typical)[:, None]) * clarity
         gains = reach / (1.0 + reach)
         fits = groups.total(problem.host.weight * (gains * (power / doubt) - xp.log1p(reach)))
@@ -134,6 +137,18 @@ class ClusteredMixture:
         gain = other.evidence + problem.host.weight * null - belief.evidence
         return (plain, other) if gain > -FAINT_PRICE else None
 
+    def around(self, moment: Tensor) -> Tensor:
+        """Return each column's second ``moment``, averaged over its group and the neighbours."""
+        groups, count = self._problem.groups, 2 * len(self._distances)
+        own = groups.mean(moment / self._scale)
+        return groups.spread((own + count * self._neighbours(own)) / (1 + count)) * self._scale
+
+    def _neighbours(self, values: Tensor) -> Tensor:
+        """Return the mean over each group's neighbours, along the last axis."""
+        shifts = [side * distance for distance in self._distances for side in (-1, 1)]
+        rolled = (self._problem.space.xp.roll(values, shift, axis=-1) for shift in shifts)
+        return sum(rolled) / len(shifts)
+
     def _classify(self, fits: Tensor) -> tuple[Tensor, float]:
         """Return each group's probability of each slab, given their log likelihoods over zero's."""
         space, xp = self._problem.space, self._problem.space.xp
@@ -147,12 +162,12 @@ class ClusteredMixture:
         if not self._clustered:
             return members, evidence
         # The neighbours are judged on their own readings, or a group would hear its own echo.
-        shifts = [side * distance for distance in self._distances for side in (-1, 1)]
-        near = sum(xp.roll(members, shift, axis=1) for shift in shifts) / len(shifts)
+        near = self._neighbours(members)
         zero *= xp.clip(1.0 - xp.sum(near, axis=0), 0.0, None)
         near *= slabs
         advantage = xp.sum(near, axis=0) + zero - 1.0
         kinship, gain = self._kinship(advantage)
+        self.kinship = kinship
         if kinship:
             self._kin_steps += 1
             if self._kin_steps in (2, 6):

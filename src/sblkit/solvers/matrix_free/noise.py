@@ -1,16 +1,27 @@
 """MacKay's rule for the noise variance, which every stage shares."""
 
-from sblkit.inference.probed import Estimate
-from sblkit.model.product_problem import ProductProblem
+from sblkit.inference.engine import Engine, Estimate
+
+# The share of the data's power that is first put down to noise.
+START_NOISE = 0.1
 
 # A solve takes steps in proportion to sqrt(doubt / noise), so the noise is held above this share of
 # the doubt. What the data leave undetermined is then so much larger that the noise has no effect.
 QUIETEST = 1e-3
 
+# Without that floor, the noise falls by this factor at most, so each solve starts near its answer.
+STEEPEST = 1e-3
 
-def next_noise(problem: ProductProblem, estimate: Estimate, quietest: float = QUIETEST) -> float:
-    """Return the noise variance to use after ``estimate``: learned or given, but not too small."""
-    # More noise makes more doubt, so without a cap at the data's power the two could run away.
-    doubt = min(problem.typical(estimate.doubt * problem.energy), 1.0)
+
+def next_noise(engine: Engine, estimate: Estimate, patient: bool = False) -> float:
+    """Return the noise variance to use after ``estimate``: learned or given, but not too small.
+
+    A ``patient`` caller takes few steps, and lowers the noise for as long as they succeed.
+    """
+    problem = engine.problem
     noise = problem.host.noise or estimate.misfit / estimate.spare
-    return max(noise, quietest * doubt, problem.least_noise)
+    floor = estimate.noise * (STEEPEST if estimate.solved else 1.0)
+    if not patient:
+        # More noise makes more doubt, so without a cap at the data's power the two could run away.
+        floor = QUIETEST * min(problem.typical(estimate.doubt * problem.energy), 1.0)
+    return max(noise, floor, engine.least_noise(estimate))

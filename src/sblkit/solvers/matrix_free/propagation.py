@@ -9,16 +9,13 @@ keeps the iteration stable on coherent columns.
 import math
 from collections.abc import Generator
 
-from sblkit.inference.probed import Estimate, Prober
+from sblkit.inference.engine import Engine, Estimate
 from sblkit.linalg.arrays import Tensor
 from sblkit.linalg.iterative import TINY
 from sblkit.model.clustered_mixture import Belief, ClusteredMixture
 from sblkit.model.product_problem import ProductProblem
-from sblkit.solvers.matrix_free.noise import next_noise
+from sblkit.solvers.matrix_free.noise import START_NOISE, next_noise
 from sblkit.solvers.matrix_free.step import ProbedStep, bar, strength
-
-# The share of the data's power that is first put down to noise.
-START_NOISE = 0.1
 
 # The noise takes at least this share of its step, and all of one this long in its logarithm.
 SLOWEST, FAR = 0.4, 1.0
@@ -56,25 +53,25 @@ WORSE = 1.5
 
 
 def propagate(
-    prober: Prober, scales: list[Tensor], tol: float
+    engine: Engine, scales: list[Tensor], tol: float
 ) -> Generator[ProbedStep, None, tuple[ProbedStep, bool]]:
     """Iterate until settled. Return the last step, and whether a sparse answer is nearly as good.
 
     One mixture is learned for each of ``scales``, and each step follows the more probable.
     """
-    problem, space = prober.problem, prober.space
-    mixtures = [ClusteredMixture(problem, scale, clustered=prober.pooled) for scale in scales]
-    sites = _Sites(prober)
+    problem, space = engine.problem, engine.space
+    mixtures = [ClusteredMixture(problem, scale, clustered=engine.pooled) for scale in scales]
+    sites = _Sites(engine, scales[-1] if not engine.pooled else 1.0)
     noise, mean, calm = max(problem.host.noise or 0.0, START_NOISE), 0.0, 0
     level = math.inf
     fallback: tuple[ProbedStep, bool] | None = None
     while True:
-        estimate = prober.estimate(sites.variance, noise, sites.centre)
+        estimate = engine.estimate(sites.variance, noise, sites.centre)
         power = space.power(estimate.cavity)
         beliefs = ((mixture, mixture.update(power, estimate.doubt)) for mixture in mixtures)
         mixture, belief = max(beliefs, key=lambda pair: pair[1].evidence)
         mean, before = belief.shrinkage * estimate.cavity, mean
-        noise = _damped_noise(problem, estimate)
+        noise = _damped_noise(engine, estimate)
 
         # Squared errors are counted in doubts, which makes every column count alike.
         risk = space.total(belief.variance / estimate.doubt) + 1.0
@@ -86,10 +83,13 @@ def propagate(
         settled = sparse or calm >= CALM
 
         gamma = _same_mean(problem, belief, estimate.doubt)
-        cost = prober.rough_cost(estimate._replace(variance=gamma, mean=mean))
+        cost = engine.rough_cost(estimate._replace(variance=gamma, mean=mean))
         surprise = estimate.noise * problem.host.n_rows / estimate.spare
         step = ProbedStep(gamma, estimate, cost, settled, belief.inclusion, True, surprise)
         if settled:
+            if mixture.kinship and not sparse:
+                moment = space.power(mean) + belief.variance
+                step = step._replace(gamma=mixture.around(moment) * problem.reached)
             end = step, sparse
             if fallback is not None:
                 # The readings alone cannot foresee where a plainer mixture will lead.
@@ -101,13 +101,13 @@ def propagate(
         sites.move(estimate, belief)
 
 
-def _damped_noise(problem: ProductProblem, estimate: Estimate) -> float:
+def _damped_noise(engine: Engine, estimate: Estimate) -> float:
     """Return the next noise variance.
 
     The mixture and the noise compete for the same energy, and the sites follow both with a lag.
     The more rows the coefficients use up, the slower the noise must move, or the two would swing.
     """
-    ratio = next_noise(problem, estimate) / estimate.noise
+    problem, ratio = engine.problem, next_noise(engine, estimate) / estimate.noise
     if problem.host.noise is None and abs(math.log(ratio)) < FAR:
         ratio **= min(max(estimate.spare / problem.host.n_rows, SLOWEST), 1.0)
     return estimate.noise * ratio
@@ -131,12 +131,13 @@ def _is_sparse(problem: ProductProblem, estimate: Estimate, belief: Belief, risk
 class _Sites:
     """The Gaussian stand-in for each coefficient's prior."""
 
-    def __init__(self, prober: Prober) -> None:
-        self._space, n = prober.space, prober.problem.operator.shape[1]
-        self.variance = prober.space.full(n, (1.0 - START_NOISE) * prober.problem.host.n_rows / n)
+    def __init__(self, engine: Engine, scale: Tensor) -> None:
+        self._space, n = engine.space, engine.problem.operator.shape[1]
+        self.variance = engine.space.full(n, (1.0 - START_NOISE) * engine.problem.host.n_rows / n)
+        self.variance *= scale
         self.centre: Tensor = 0.0
-        self._pooled = prober.pooled
-        self._fastest, self._moves = BOLD if prober.pooled else CAUTIOUS, 0
+        self._pooled = engine.pooled
+        self._fastest, self._moves = BOLD if engine.pooled else CAUTIOUS, 0
         self._pace, self._heading = self._fastest, 0.0
 
     def move(self, estimate: Estimate, belief: Belief) -> None:

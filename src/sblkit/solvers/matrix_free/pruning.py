@@ -7,7 +7,7 @@ not leave at once, because of two similar columns each looks useless while the o
 import math
 from collections.abc import Iterator
 
-from sblkit.inference.probed import FINAL_CARE, Prober
+from sblkit.inference.engine import FINAL_CARE, Engine
 from sblkit.linalg.arrays import Tensor
 from sblkit.linalg.iterative import TINY
 from sblkit.solvers.matrix_free.noise import next_noise
@@ -31,17 +31,17 @@ HYSTERESIS = 1.05
 
 
 def prune(
-    prober: Prober, gamma: Tensor, noise: float, tol: float, priced: bool
+    engine: Engine, gamma: Tensor, noise: float, tol: float, priced: bool
 ) -> Iterator[ProbedStep]:
     """Iterate from ``gamma`` (per group) until no group should enter, leave or change."""
-    problem, space, xp = prober.problem, prober.space, prober.space.xp
+    problem, space, xp = engine.problem, engine.space, engine.space.xp
     groups = problem.groups
     gamma = gamma * space.mask(groups.total(problem.reached) > 0)
     wanted, hurdle = gamma > 0, xp.full_like(gamma, HYSTERESIS)
     while True:
         variance = groups.spread(gamma) * problem.reached
-        estimate = prober.estimate(variance, noise, care=FINAL_CARE)
-        noise, active = next_noise(problem, estimate), gamma > 0
+        estimate = engine.estimate(variance, noise, care=FINAL_CARE)
+        noise, active = next_noise(engine, estimate), gamma > 0
         power, total = space.power(estimate.cavity), variance + estimate.doubt
         growth = groups.total(power / total**2) / groups.total(problem.reached / total + TINY)
         needed = bar(problem, space.total(active)) if priced else 1.0
@@ -58,7 +58,7 @@ def prune(
         error = float(xp.max(xp.abs(growth - 1.0) * space.mask(active)))
         error = max(error, abs(math.log(noise / estimate.noise)))
         converged = estimate.solved and error <= tol and bool(xp.all(wanted == active))
-        yield ProbedStep(variance, estimate, prober.rough_cost(estimate), converged)
+        yield ProbedStep(variance, estimate, engine.rough_cost(estimate), converged)
 
         alone = groups.mean(space.power(estimate.mean) * problem.energy) / estimate.noise
         fade = xp.clip(xp.minimum(growth, margin), None, FADE) * space.mask(alone > SPARED * needed)

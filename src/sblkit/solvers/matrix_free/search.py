@@ -5,12 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sblkit.inference.engine import Engine
 from sblkit.inference.inclusion import FAINTEST
-from sblkit.inference.probed import Prober
 from sblkit.linalg.arrays import Tensor
 from sblkit.linalg.dense import Array
-from sblkit.solvers.matrix_free.propagation import START_NOISE, propagate
-from sblkit.solvers.matrix_free.ridge import contest, is_saturated
+from sblkit.linalg.iterative import TINY
+from sblkit.solvers.matrix_free.noise import START_NOISE
+from sblkit.solvers.matrix_free.propagation import propagate
+from sblkit.solvers.matrix_free.ridge import contest, is_crowded, is_saturated, ridge, tightened
 from sblkit.solvers.matrix_free.selection import is_patchy, polished, select
 from sblkit.solvers.matrix_free.step import ProbedStep
 
@@ -23,9 +25,12 @@ PLAUSIBLE = 0.1
 # If squared column norms span more than this factor, it matters in which units the prior holds.
 UNEVEN = 4.0
 
+# No scale is smaller than this, so that it can be squared and divided by.
+LEAST_SCALE = 1e-100
+
 
 def search(
-    prober: Prober,
+    engine: Engine,
     prior: str,
     coefficient: Array,
     gamma: Array | None,
@@ -36,47 +41,56 @@ def search(
 
     ``coefficient`` is the caller's value of a coefficient of 1, for each column.
     """
-    problem, space = prober.problem, prober.space
+    problem, space = engine.problem, engine.space
     if gamma is not None:
         noise = max(problem.host.noise or noise or START_NOISE, problem.least_noise)
-        yield (yield from select(prober, space.put(gamma), noise, tol, prior, None))
+        yield (yield from select(engine, space.put(gamma), noise, tol, prior, None))
         return
-    scales = _scales(prober, coefficient)
-    last, sparse = yield from propagate(prober, scales, tol)
+    scales = _scales(engine, coefficient)
+    shapes, dense = [space.put(scale) for scale in scales], None
+    if not engine.pooled:
+        dense = yield from ridge(engine, scales[-1] * np.ones(len(coefficient)), tol)
+        if len(scales) > 1:
+            learned = dense.gamma / (space.total(dense.gamma) / len(coefficient) + TINY)
+            shapes[-1] = space.xp.clip(learned, LEAST_SCALE, None)
+    last, sparse = yield from propagate(engine, shapes, tol)
     inclusion = last.inclusion
     assert inclusion is not None
+    if prior == "auto" and dense is not None and is_crowded(problem, last, dense):
+        yield tightened(engine, dense)
+        return
     # Among rivals, patches make a better average of a few spikes than propagation does.
-    sparse = sparse or (is_patchy(prober) and not is_saturated(problem, last.estimate))
-    if prior == "auto" and sparse and prober.pooled:
+    sparse = sparse or (is_patchy(engine) and not is_saturated(problem, last.estimate))
+    if prior == "auto" and sparse and engine.pooled:
         # With no rivals to choose between, dropping the improbable groups is all that is left.
         kept = last.gamma * problem.groups.spread(space.mask(inclusion > 0.5))
-        last = polished(prober, last._replace(gamma=kept, averaged=False))
+        last = polished(engine, last._replace(gamma=kept, averaged=False))
     elif prior != "auto" or sparse:
         start = problem.groups.mean(space.power(last.estimate.mean))
         start = start * space.mask(inclusion > PLAUSIBLE)
         surprise = 0.0 if prior == "flat" else last.surprise
-        last = yield from select(prober, start, last.estimate.noise, tol, prior, inclusion)
+        last = yield from select(engine, start, last.estimate.noise, tol, prior, inclusion)
         last = last._replace(surprise=surprise)
-    if prior == "auto" and not prober.pooled and is_saturated(problem, last.estimate):
-        last = yield from contest(prober, last, scales[-1], tol)
+    if prior == "auto" and dense is not None:
+        last = contest(engine, last, dense)
     yield last
 
 
-def _scales(prober: Prober, coefficient: Array) -> list[Tensor]:
+def _scales(engine: Engine, coefficient: Array) -> list[Array]:
     """Return the scales on which coefficients may be alike: the solver's, and the caller's."""
-    reached = prober.problem.host.dictionary.energy > 0
+    reached = engine.problem.host.dictionary.energy > 0
     scales = [np.ones(1)]
     if reached.any():
         least = coefficient[reached].min()
-        energy = np.where(reached, np.maximum((least / coefficient) ** 2, 1e-100), 1.0)
+        energy = np.where(reached, np.maximum((least / coefficient) ** 2, LEAST_SCALE), 1.0)
         if energy.min() < 1.0 / UNEVEN:
             scales.append(energy / energy.mean())
-    return [prober.space.put(scale) for scale in scales]
+    return scales
 
 
-def finish(prober: Prober, step: ProbedStep) -> tuple[Tensor, Tensor]:
+def finish(engine: Engine, step: ProbedStep) -> tuple[Tensor, Tensor]:
     """Return whether each group is in the support, and its probability of being non-zero."""
-    problem, space, xp = prober.problem, prober.space, prober.space.xp
+    problem, space, xp = engine.problem, engine.space, engine.space.xp
     groups, estimate, weight = problem.groups, step.estimate, problem.host.weight
     support = groups.total(step.gamma) > 0
     if step.inclusion is not None:

@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from sblkit.inference.probed import Prober
+from sblkit.inference.engine import Engine
 from sblkit.linalg import dense
 from sblkit.linalg.arrays import Tensor
 from sblkit.solvers.matrix_free.pruning import prune
@@ -20,26 +20,26 @@ ROUGH_STEPS = 6
 QUIETEST = (1e-5, 1e-5, 1e-6, 1e-8)
 
 
-def is_patchy(prober: Prober) -> bool:
+def is_patchy(engine: Engine) -> bool:
     """Return whether single columns have rivals."""
-    return not prober.pooled and prober.problem.host.groups.largest == 1
+    return not engine.pooled and engine.problem.host.groups.largest == 1
 
 
-def polished(prober: Prober, step: ProbedStep) -> ProbedStep:
+def polished(engine: Engine, step: ProbedStep) -> ProbedStep:
     """Return ``step`` with the posterior of its gamma, as a last step."""
-    estimate = prober.polish(step.gamma, step.estimate)
-    cost = prober.rough_cost(estimate)
+    estimate = engine.polish(step.gamma, step.estimate)
+    cost = engine.rough_cost(estimate)
     return step._replace(estimate=estimate, cost=cost, converged=estimate.solved)
 
 
 def select(
-    prober: Prober, gamma: Tensor, noise: float, tol: float, prior: str, inclusion: Tensor | None
+    engine: Engine, gamma: Tensor, noise: float, tol: float, prior: str, inclusion: Tensor | None
 ) -> Generator[ProbedStep, None, ProbedStep]:
     """Return the last step, not yet yielded. The prior "auto" averages the doubtful patches."""
-    problem, space, xp, priced = prober.problem, prober.space, prober.space.xp, prior != "flat"
+    problem, space, xp, priced = engine.problem, engine.space, engine.space.xp, prior != "flat"
     patched = None
-    for quietest in QUIETEST if priced and is_patchy(prober) else ():
-        for step in islice(prune(prober, gamma, noise, tol, priced), ROUGH_STEPS):
+    for quietest in QUIETEST if priced and is_patchy(engine) else ():
+        for step in islice(prune(engine, gamma, noise, tol, priced), ROUGH_STEPS):
             yield step._replace(converged=False, inclusion=inclusion)
             if step.converged:
                 break
@@ -56,7 +56,7 @@ def select(
         inclusion = xp.where(xp.isnan(examined), others, examined)
         if level == noise and np.isin(power.nonzero(), active).all():
             break
-    for step in prune(prober, gamma, noise, tol, priced):
+    for step in prune(engine, gamma, noise, tol, priced):
         # Both earlier stages weigh similar columns against each other, which one support cannot.
         step = step._replace(inclusion=inclusion)
         if step.converged:
@@ -66,4 +66,4 @@ def select(
         return step
     hedge = space.put(patched.hedge)
     gamma = xp.where(xp.isnan(hedge), step.gamma, hedge)
-    return polished(prober, step._replace(gamma=gamma, averaged=True))
+    return polished(engine, step._replace(gamma=gamma, averaged=True))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sblkit.inference.probed import Estimate
+from sblkit.inference.engine import Estimate
 from sblkit.linalg.arrays import Tensor
 from sblkit.model.prior import marginal_price
 from sblkit.model.product_problem import ProductProblem

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sblkit.api import checks
-from sblkit.api.direct import conclude, solve, solver_name
+from sblkit.api.direct import conclude, solve
 from sblkit.api.operands import as_dictionary
 from sblkit.api.options import Iteration, Options
 from sblkit.api.result import Result
@@ -20,7 +20,6 @@ from sblkit.model.dictionary import Dictionary
 from sblkit.model.noise import NOISE_FLOOR, Whitener
 from sblkit.solvers.driver import Outcome, Step
 from sblkit.solvers.row_noise import RowNoise
-from sblkit.solvers.select import SOLVERS
 from sblkit.solvers.sparse.priced import objective
 
 # With fewer vectors, the weights that the learned variances give to the rows have no finite spread.
@@ -29,8 +28,11 @@ FEWEST_VECTORS = 5
 # The least variance of a row, as a share of its power: clear of the floor that the core applies.
 FLOOR = 10 * NOISE_FLOOR
 
-# Iterations from equal variances. Further ones would only spend columns on the noisiest rows.
+# Iterations before the variances are first learned. More would spend columns on the noisiest rows.
 GLANCE = 2
+
+# By default the variances are refined to this share of their standard errors.
+CLOSE = 0.3
 
 # The default for max_iter, which counts whole fits here.
 ROUNDS = 200
@@ -59,7 +61,6 @@ def fit_per_row(A: Any, y: Any, options: Options) -> Result:
             f"noise_variance='per-row' needs y with at least {FEWEST_VECTORS} columns to learn "
             f"each row's variance from, not shape {y.shape}"
         )
-    options = replace(options, prior="flat" if options.prior == "flat" else "sparse")
 
     def describe(iteration: int, fitted: _Round) -> Iteration:
         state, units = fitted.step.state, fitted.units
@@ -75,32 +76,25 @@ def fit_per_row(A: Any, y: Any, options: Options) -> Result:
 
 def _rounds(dictionary: Dictionary, y: Array, options: Options) -> Iterator[_Round]:
     quiet = replace(options, callback=None, progress=False, max_iter=None)
-    tol = SOLVERS[solver_name(options), options.prior].tol if options.tol is None else options.tol
-    power = _row_power(y, options.intercept)
+    power, data = _row_power(y, options.intercept), y / math.sqrt(y.shape[1])
+    if data.shape[1] > len(data) and not options.intercept:
+        data = dense.adjoint(dense.triangular_root(dense.adjoint(data)))
+    is_complex = "c" in (y.dtype.kind, dictionary.dtype.kind)
+    weight = y.shape[1] * (1.0 if is_complex else 0.5)
+    tol = CLOSE / math.sqrt(weight) if options.tol is None else options.tol
+    rows = RowNoise(data, FLOOR * power, weight, options.intercept, tol)
     variances: Any = getattr(options.init, "noise_variance", None)
     if np.shape(variances) == power.shape:
         variances = np.array(variances)
     else:
-        # Rows that are equally noisy for their power may have any units, but hide a signal that
-        # only a few of them carry. Rows that are equally noisy are the other start.
-        equal = np.full(len(power), power.mean())
-        _, variances, gamma = min(
-            _start(dictionary, y, power, quiet),
-            _start(dictionary, y, equal, replace(quiet, max_iter=GLANCE)),
-            key=lambda start: start[0],
-        )
-        if options.init is None and quiet.prior == "sparse":
+        gamma, variances = _start(dictionary, y, power, rows, quiet)
+        if options.init is None and options.prior != "flat":
             quiet = replace(quiet, init=gamma)
-    data = y / math.sqrt(y.shape[1])
-    if data.shape[1] > len(data) and not options.intercept:
-        data = dense.adjoint(dense.triangular_root(dense.adjoint(data)))
     while True:
         problem, units = standardize(dictionary, y, variances, options.groups, options.intercept)
         step = solve(problem, units, quiet).step
-        gamma, active = units.gamma_out(step.state), step.state.subset.indices()
-        rows = RowNoise(data, FLOOR * power, 1.0 / problem.weight, options.intercept)
-        spread = dictionary.columns(active) * np.sqrt(gamma[active])
-        variances, optimal = rows.refine(spread, variances, tol)
+        gamma = units.gamma_out(step.state)
+        variances, optimal = rows.refine(_spread(dictionary, gamma), variances)
         yield _Round(step, units, optimal and step.converged)
         if optimal:
             return
@@ -108,14 +102,40 @@ def _rounds(dictionary: Dictionary, y: Array, options: Options) -> Iterator[_Rou
 
 
 def _start(
+    dictionary: Dictionary, y: Array, power: Array, rows: RowNoise, options: Options
+) -> tuple[Array, Array]:
+    """Return a first gamma and first variances, given the ``power`` of each row."""
+    search = replace(
+        options, prior="auto" if options.prior == "auto" else "sparse", solver="newton"
+    )
+    glance = replace(search, prior="sparse", init=None, max_iter=GLANCE)
+    # Rows that are equally noisy for their power may have any units, but hide a signal that only a
+    # few of them carry, and pay for a variance each. Equal variances are the other start.
+    level, *own = _scaled(dictionary, y, power, glance)
+    other, *equal = _scaled(dictionary, y, np.full(len(power), power.mean()), glance)
+    price = len(power) * (1.0 + math.log(rows.weight)) / 2
+    for gamma, variances in [equal] if other < level + price else [own, equal]:
+        shape = rows.refine(_spread(dictionary, gamma), variances)[0]
+        # What the glance has missed is in these variances, so their common factor is learned anew.
+        _, gamma, variances = _scaled(dictionary, y, shape, replace(search, init=gamma))
+        if gamma.any():
+            break
+    return gamma, rows.refine(_spread(dictionary, gamma), variances)[0]
+
+
+def _spread(dictionary: Dictionary, gamma: Array) -> Array:
+    active = gamma.nonzero()[0]
+    return dictionary.columns(active) * np.sqrt(gamma[active])
+
+
+def _scaled(
     dictionary: Dictionary, y: Array, shape: Array, options: Options
 ) -> tuple[float, Array, Array]:
-    """Return J, the noise variances and gamma of a fit whose noise is a multiple of ``shape``."""
+    """Return J, gamma and the noise variances of a fit whose noise is a multiple of ``shape``."""
     problem, units = standardize(dictionary, y, shape, options.groups, options.intercept)
-    sparse = replace(options, prior="sparse", solver="newton", init=None)
-    state = solve(replace(problem, noise=None), units, sparse).step.state
+    state = solve(replace(problem, noise=None), units, options).step.state
     level = objective(state) + problem.weight * units.cost_offset
-    return level, shape * state.noise * units.power, units.gamma_out(state)
+    return level, units.gamma_out(state), shape * state.noise * units.power
 
 
 def _row_power(y: Array, intercept: bool) -> Array:

@@ -153,7 +153,8 @@ def test_a_background_matches_the_approximation_that_factors_all(m, n, classes, 
     fit = Background.near(start, Basis.leading(features), likelihood, variances)
     mode = fit.weights.coefficients.ravel("F")
     assert np.linalg.norm(mode - exact.state.mean[:, 0]) < 0.02 * np.linalg.norm(mode)
-    assert fit.cost == pytest.approx(exact.cost, error)
+    of_intercepts = likelihood.empty_log_determinant - exact.expansion.log_determinant
+    assert fit.cost == pytest.approx(exact.cost + of_intercepts / 2, error)
     if c == 1:
         variance = exact.state.gamma * exact.state.shares()[1]
         assert fit.posterior().variance()[1:].mean() == pytest.approx(

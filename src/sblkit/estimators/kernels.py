@@ -132,7 +132,9 @@ def _moments(X: Any, weights: Array | None) -> tuple[Array, Array]:
     if sparse.issparse(X):
         from sklearn.utils.sparsefuncs import mean_variance_axis
 
-        return mean_variance_axis(X, 0, weights=share)
+        mean, variance = mean_variance_axis(X, 0, weights=share)
+        # Rounding can leave that of a constant column below zero.
+        return mean, np.maximum(variance, 0.0)
     # Differences from a row are exactly zero in a constant column.
     origin = X[share.argmax()]
     X = X - origin

@@ -16,7 +16,13 @@ from sblkit.inference.labels.logits import LogitPosterior
 from sblkit.linalg.dense import Array
 from sblkit.model.features import DenseFeatures, Features
 from sblkit.model.prior import support_price
-from sblkit.solvers.laplace.classes import Classification, climb
+from sblkit.solvers.laplace.classes import (
+    CHANCE_GAIN,
+    LEAST_BELIEF,
+    Classification,
+    belief_in,
+    climb,
+)
 from sblkit.solvers.laplace.newton import LaplaceStep
 from sblkit.solvers.laplace.team import climb_with_teams
 
@@ -34,11 +40,8 @@ ROUND_TOLERANCE = 100
 # No further round is offered beyond this many vectors, since a step takes their number cubed.
 MOST_VECTORS = 2000
 
-# Among so many centres, each vector finds about this many nats in labels that are pure noise.
-CHANCE_GAIN = 0.6
-
-# So few labels can prove nothing, but are all there is to go by: the model keeps this weight.
-HANDFUL, LEAST_BELIEF = 10, 0.2
+# So few labels can prove nothing, but are all there is to go by.
+HANDFUL = 10
 
 # A column with this share of its variance in its own row can only recall that row's label.
 LONE = 0.998
@@ -94,8 +97,7 @@ def find_vectors(data: LabelledRows, kernel: Kernel) -> Vectors:
         offered = _next_offer(offered[kept], fits, turns[:batch])
         # The next batch is made before these names are bound again, so let go of this one.
         del columns, features, outcomes, fits
-    # Only the gain beyond chance will hold up in new rows.
-    belief = 1.0 - chance / gain if gain > chance else 0.0
+    belief = belief_in(gain, chance)
     if m <= HANDFUL and chance:
         belief = max(belief, LEAST_BELIEF)
     if not belief:

@@ -23,6 +23,9 @@ MODE_TOL = 1e-2
 # covariance that is scaled to keep the variance of a typical training row's logit below this.
 TYPICAL_VARIANCE = 0.5
 
+# The scale is no smaller than this, so that a row far from the others is still in doubt.
+LEAST_TRUST = 0.01
+
 
 class Weights(NamedTuple):
     """The (n, c) coefficients, the (c,) intercepts, and the (m, c) logits that they give."""
@@ -33,7 +36,10 @@ class Weights(NamedTuple):
 
 
 class Background(NamedTuple):
-    """The Laplace approximation for given ``variances``; ``cost`` is minus its log evidence."""
+    """The Laplace approximation for given ``variances``.
+
+    ``cost`` is minus its log evidence, with the intercepts as certain as in the empty model.
+    """
 
     basis: Basis
     likelihood: Likelihood
@@ -54,7 +60,7 @@ class Background(NamedTuple):
         """Return the approximation for other variances."""
         weights, value = self._mode(variances.total())
         spread = Spread.at(weights.logits, self.basis, self.likelihood, variances)
-        cost = value + spread.log_determinant / 2
+        cost = value + (spread.log_determinant + self.likelihood.empty_log_determinant) / 2
         return Background(self.basis, self.likelihood, variances, weights, spread, cost)
 
     def _mode(self, prior: Array) -> tuple[Weights, float]:
@@ -93,9 +99,8 @@ class Background(NamedTuple):
 
     def posterior(self) -> "BackgroundPosterior":
         """Return what predictions need, which holds no training row."""
-        totals = self.likelihood.totals
-        typical = dense.inner(self.spread.of_logits(self.basis).mean(1), totals) / totals.sum()
-        trust = TYPICAL_VARIANCE / (TYPICAL_VARIANCE + typical)
+        typical = float(np.median(self.spread.of_logits(self.basis).mean(1)))
+        trust = max(TYPICAL_VARIANCE / (TYPICAL_VARIANCE + typical), LEAST_TRUST)
         return BackgroundPosterior(*self.weights[:2], self.spread, trust)
 
 

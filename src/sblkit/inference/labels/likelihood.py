@@ -95,11 +95,13 @@ class Likelihood(ABC):
         if not intercept:
             self.surprise[:] = math.log(len(self.sizes))
         self.empty_loss = dense.inner(self.sizes, self.surprise)
+        self.empty_log_determinant = intercept * (
+            np.log(self.sizes).sum() - math.log(self.sizes.sum())
+        )
 
     def empty_cost(self) -> float:
         """Return minus the Laplace log evidence of the model without columns."""
-        log_determinant = np.log(self.sizes).sum() - math.log(self.sizes.sum())
-        return self.empty_loss + self.intercept * log_determinant / 2
+        return self.empty_loss + self.empty_log_determinant / 2
 
     @abstractmethod
     def columns(self, index: Array) -> Array:

@@ -8,7 +8,6 @@ The Hessian over n features and c logits is too large to factor, so it is simpli
   posterior variance, and add a noise of their own to each row (the TAP equations).
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -104,7 +103,7 @@ class Spread(NamedTuple):
     bulk : ndarray of shape (c,)
         The variance along each of the other directions.
     log_determinant : float
-        Of the posterior precision, in units of the prior's.
+        Of the posterior precision of the coefficients, in units of the prior's.
     """
 
     directions: Array
@@ -121,7 +120,7 @@ class Spread(NamedTuple):
         (n, r), c, intercept = basis.directions.shape, logits.shape[1], likelihood.intercept
         share, shared = logit_share(c), variances.shared
         precision = likelihood.slopes(logits)[1] / share
-        bulk, log_determinant = np.full(c, shared), -intercept * math.log(c)
+        bulk, log_determinant = np.full(c, shared), 0.0
         if basis.bulk.any():
             bulk = _bulk_variance(precision * basis.bulk, n - r, shared)
             load = precision * basis.bulk * bulk
@@ -142,7 +141,7 @@ class Spread(NamedTuple):
             assert factor is not None
             pivots = np.log(factor.diagonal() ** 2 * prior)
             # A feature that stands out for one logit counts in full.
-            log_determinant += share * pivots.sum() + (1.0 - share) * pivots[1:-r].sum()
+            log_determinant += share * pivots[1:].sum() + (1.0 - share) * pivots[1:-r].sum()
             roots.append(dense.invert_lower(factor))
             roots[-1][:, 0] *= intercept
         return cls(basis.directions, owns, roots, bulk, float(log_determinant))

@@ -22,6 +22,12 @@ from sblkit.solvers.sparse.moves import NOTHING
 # The last expansion is within this many nats of the mode, and its Newton step is nearer still.
 EXACT_MODE = 1e-4
 
+# Under the flat prior, each active column finds about this many nats in labels that are pure noise.
+CHANCE_GAIN = 0.6
+
+# A model that proves nothing keeps this weight if it is all there is to go by.
+LEAST_BELIEF = 0.2
+
 
 P = TypeVar("P", covariant=True)
 
@@ -82,6 +88,11 @@ class Labels(NamedTuple):
 def climb(fit: Laplace, labels: Labels) -> Outcome[LaplaceStep]:
     """Maximise the evidence under the flat prior."""
     return drive(laplace_newton(fit, labels.nats(fit)), labels.max_iter)
+
+
+def belief_in(gain: float, chance: float) -> float:
+    """Return the weight of a model. Only its ``gain`` beyond ``chance`` holds up in new rows."""
+    return 1.0 - chance / gain if gain > chance else 0.0
 
 
 class Joint(NamedTuple):

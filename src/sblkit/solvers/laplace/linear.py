@@ -11,8 +11,16 @@ from sblkit.inference.labels.laplace import Laplace
 from sblkit.inference.labels.logits import LogitPosterior
 from sblkit.model.features import Features
 from sblkit.solvers.laplace.background import PRICE, fit_background, is_far_ahead, objective
-from sblkit.solvers.laplace.classes import Classification, Joint, Labels, climb
-from sblkit.solvers.laplace.priced import grow, priced_cost, settle
+from sblkit.solvers.laplace.classes import (
+    CHANCE_GAIN,
+    LEAST_BELIEF,
+    Classification,
+    Joint,
+    Labels,
+    belief_in,
+    climb,
+)
+from sblkit.solvers.laplace.priced import grow, price, priced_cost, settle
 
 # The background must gain this many nats over the empty model, which labels that are pure noise do
 # about once in 100 times.
@@ -25,13 +33,20 @@ CHEAP = 3e7
 # show this many standard deviations more than chance.
 CROWDED, SURPLUS = 0.2, 1.0
 
+# The best few of very many features gain by chance about their price, less this many nats each.
+UNEARNED = 3.0
+
 Model = Classification[LogitPosterior | BackgroundPosterior]
 
 
 def fit_flat(features: Features, labels: Labels) -> Model:
-    """Maximise the evidence."""
+    """Maximise the evidence, and believe the share of its gain that exceeds chance."""
     joint = labels.join([climb(start, labels) for start in labels.begin(features)])
-    return joint.refined(climb, labels).conclude(1.0)
+    joint = joint.refined(climb, labels)
+    k, n = len(joint.column), features.shape[1] * len(joint.fit.point.intercepts)
+    gain = joint.fit.likelihood.empty_cost() - joint.fit.cost
+    chance = max(CHANCE_GAIN * k, price(k, n) - UNEARNED * k)
+    return joint.conclude(max(belief_in(gain, chance), LEAST_BELIEF) if k else 1.0)
 
 
 def fit_priced(features: Features, labels: Labels, background: bool) -> Model:

@@ -55,8 +55,14 @@ def objective(fit: Laplace, n: int) -> float:
 
 
 def priced_cost(joint: Joint, n: int) -> float:
-    """Return the `objective` of all classes together, each of which chose among n columns."""
-    return objective(joint.fit, n * len(joint.fit.point.intercepts))
+    """Return the `objective` of all classes, each choosing among n columns, to compare models by.
+
+    A flat prior on the intercepts would reward, without bound, a fit that leaves them no curvature.
+    So here, as with a background, they count for what they do in the model without columns.
+    """
+    fit = joint.fit
+    reward = (fit.likelihood.empty_log_determinant - fit.expansion.log_determinant) / 2
+    return objective(fit, n * len(fit.point.intercepts)) + reward
 
 
 def _next_price(k: int, n: int) -> float:

@@ -29,7 +29,7 @@ FEWEST_VECTORS = 5
 FLOOR = 10 * NOISE_FLOOR
 
 # Iterations before the variances are first learned. More would spend columns on the noisiest rows.
-GLANCE = 2
+GLANCE = 4
 
 # By default the variances are refined to this share of their standard errors.
 CLOSE = 0.3
@@ -111,15 +111,13 @@ def _start(
     glance = replace(search, prior="sparse", init=None, max_iter=GLANCE)
     # Rows that are equally noisy for their power may have any units, but hide a signal that only a
     # few of them carry, and pay for a variance each. Equal variances are the other start.
-    level, *own = _scaled(dictionary, y, power, glance)
+    level, gamma, variances = _scaled(dictionary, y, power, glance)
     other, *equal = _scaled(dictionary, y, np.full(len(power), power.mean()), glance)
-    price = len(power) * (1.0 + math.log(rows.weight)) / 2
-    for gamma, variances in [equal] if other < level + price else [own, equal]:
-        shape = rows.refine(_spread(dictionary, gamma), variances)[0]
-        # What the glance has missed is in these variances, so their common factor is learned anew.
-        _, gamma, variances = _scaled(dictionary, y, shape, replace(search, init=gamma))
-        if gamma.any():
-            break
+    if other < level + len(power) * (1.0 + math.log(rows.weight)) / 2:
+        gamma, variances = equal
+    shape = rows.refine(_spread(dictionary, gamma), variances)[0]
+    # What the glance has missed is in these variances, so their common factor is learned anew.
+    _, gamma, variances = _scaled(dictionary, y, shape, replace(search, init=gamma))
     return gamma, rows.refine(_spread(dictionary, gamma), variances)[0]
 
 

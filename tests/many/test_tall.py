@@ -12,6 +12,7 @@ import pytest
 from reference import assert_close, case
 
 import sblkit as sbl
+from sblkit.linalg import tiles
 
 
 def assert_same(result, expected, rows, tolerance=1e-6):
@@ -137,3 +138,15 @@ def test_progress_goes_to_standard_error(capsys):
     out, err = capsys.readouterr()
     assert not out
     assert "100% Completed" in err
+
+
+@pytest.mark.parametrize("shape", [(5, 1), (1000, 7), (333, 150)])
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_products_in_pieces_equal_whole_ones(shape, unit):
+    real, other = np.random.default_rng(0).standard_normal((2, *shape))
+    a = real + unit * other
+    gram = a.conj().T @ a
+    assert_close(tiles.gram(a), gram)
+    assert_close(tiles.cholesky(gram), np.linalg.cholesky(gram))
+    assert_close(tiles.times(a, gram), a @ gram)
+    assert tiles.cholesky(tiles.gram(np.hstack([a, a]))) is None

@@ -18,7 +18,6 @@ from sblkit.api.options import Options
 from sblkit.api.result import Centre, Result
 from sblkit.api.units import standardize
 from sblkit.linalg.dense import Array
-from sblkit.linalg.threads import one_thread
 from sblkit.model.summary import Summary, merge, summarize
 
 # Summaries are merged this many at a time, so that few are ever held at once.
@@ -61,9 +60,7 @@ def fit_tall(A: Any, y: Any, options: Options) -> Result:
     if noise is not None:
         whitener, noise = checks.known_noise(noise, m)
         variances = None if whitener.is_identity else np.array(options.noise_variance, float)
-    # Dask runs a block on each core, and threads within each block would only contend.
-    threads = one_thread() if A.numblocks[0] > 1 else nullcontext()
-    with threads, ProgressBar(out=sys.stderr) if options.progress else nullcontext():
+    with ProgressBar(out=sys.stderr) if options.progress else nullcontext():
         summary = _summary_of(A, Y, variances, options.intercept).compute()
 
     # The summary's few rows stand for all m, less the one that an intercept uses up.

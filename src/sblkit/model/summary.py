@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sblkit.linalg import dense
+from sblkit.linalg import dense, tiles
 from sblkit.linalg.dense import Array
 from sblkit.model.noise import CONSTANT
 
@@ -47,7 +47,7 @@ def summarize(rows: Array, weights: Array | None, centred: bool) -> Summary:
         # Taking the first row away first makes the mean of a constant exact.
         first = rows[0].copy()
         rows -= first
-        rest = dense.matvec(rows.T, shares / weight)
+        rest = np.einsum("i,ij->j", shares / weight, rows)
         rows -= rest
         mean = first + rest
     if weights is not None:
@@ -67,12 +67,12 @@ def merge(parts: Sequence[Summary]) -> Summary:
 
 def _root(rows: Array) -> Array:
     with np.errstate(all="ignore"):
-        gram = dense.gram(rows)
+        gram = tiles.gram(rows)
         # A column that is zero in this block, as most indicators are, need not force a QR.
         zero = np.flatnonzero(gram.diagonal() == 0)
         zero = zero[~rows[:, zero].any(0)]
         gram[zero, zero] = 1.0
-        factor = dense.accurate_cholesky(gram)
+        factor = tiles.cholesky(gram)
     if factor is None:
         return dense.triangular_root(rows)
     factor[zero, zero] = 0.0

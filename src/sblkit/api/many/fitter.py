@@ -1,7 +1,6 @@
 """Fit a batch of columns, given everything that depends only on A."""
 
 import math
-from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -20,7 +19,6 @@ from sblkit.api.route import route
 from sblkit.api.units import Design, design
 from sblkit.api.watching import held_warnings
 from sblkit.linalg.dense import Array
-from sblkit.linalg.threads import one_thread
 
 # Columns that are fitted one at a time travel in about this many batches, of at most this size:
 # enough to balance the workers and move a progress bar, and too few for messages to matter.
@@ -45,15 +43,13 @@ class Fitter:
         if shape[0] != m:
             hint = "; pass its transpose" if shape[1] == m else ""
             raise ValueError(f"Y has shape {shape}, but A has {m} rows{hint}")
-        self._threads: Any = one_thread if m * self.n_columns <= SMALL else nullcontext
         if is_direct:
             self._design = design(
                 operand, options.noise_variance, options.groups, options.intercept
             )
             if options.noise_variance is None and _repeats(fingerprints(operand.matrix)):
                 self._operand = operand
-            with self._threads():
-                self._together = Together.if_suited(self._design, options, shape[1])
+            self._together = Together.if_suited(self._design, options, shape[1])
         else:
             self._operand = A
 
@@ -67,9 +63,8 @@ class Fitter:
 
     def fit(self, Y: Array) -> list[Outcome]:
         """Return the outcome for each column of a batch."""
-        with self._threads():
-            found = {} if self._together is None else self._together.fit(Y)
-            return [self._finish(y, found.get(i)) for i, y in enumerate(Y.T)]
+        found = {} if self._together is None else self._together.fit(Y)
+        return [self._finish(y, found.get(i)) for i, y in enumerate(Y.T)]
 
     def _shares(self, y: Array) -> bool:
         """Whether the design will do. It will not if rows of A repeat in y: `fit` merges those."""

@@ -16,7 +16,7 @@ from sblkit.inference.condition import condition_on
 from sblkit.inference.conditional import Conditional
 from sblkit.inference.covariance import RootCovariance
 from sblkit.inference.stacked.problems import Problems, Spectrum
-from sblkit.linalg import dense
+from sblkit.linalg import dense, tiles
 from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import DenseDictionary
 from sblkit.model.noise import NOISE_FLOOR
@@ -95,14 +95,14 @@ class Together:
         if not kept.any():
             return {}
         columns, Z, size = columns[kept], Z[:, kept] / size[kept], size[kept]
-        data = dense.correlate(basis, Z)
+        data = tiles.times(Z.T, basis.conj())
         problems = Problems(
             self._spectrum,
             weight=1.0 if data.dtype.kind == "c" else 0.5,
             n_rows=design.n_rows,
             learns_noise=design.noise is None,
-            data=data.T,
-            outside=dense.column_energy(Z - dense.matmul(basis, data)),
+            data=data,
+            outside=dense.row_energy(Z.T - tiles.times(data, basis.T)),
             floor=np.maximum((design.noise or 0.0) / size**2, NOISE_FLOOR),
         )
         outcomes, may_collapse = {}, self._prior == "flat" and design.noise is None

@@ -9,6 +9,7 @@ from scipy.linalg import eigh, svd
 
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
+from sblkit.linalg.tiles import times
 
 
 @dataclass(frozen=True)
@@ -100,11 +101,11 @@ class Problems:
 
     def correlate(self, vectors: Array) -> Array:
         """Return ``A^H v`` for each row v, as (P, n)."""
-        return dense.correlate(self.spectrum.rotated, vectors.T).T
+        return times(vectors.conj(), self.spectrum.rotated).conj()
 
     def residual(self, coefficients: Array) -> Array:
         """Return ``data - A x`` for each row x, as (P, r)."""
-        return self.data - dense.matmul(self.spectrum.rotated, coefficients.T).T
+        return self.data - times(coefficients, self.spectrum.rotated.T)
 
     def allowed_noise(self, wanted: Array) -> Array:
         """Return the noise variances nearest to ``wanted`` that the problems allow."""

@@ -12,7 +12,7 @@ from sblkit.inference.coefficient_side import CANCELLED
 from sblkit.inference.exchange import ALIKE
 from sblkit.inference.sketch import beyond_noise
 from sblkit.inference.stacked.problems import Problems, Supports
-from sblkit.linalg import dense, stacks
+from sblkit.linalg import dense, stacks, tiles
 from sblkit.linalg.dense import Array
 from sblkit.linalg.stacks import column_energy
 
@@ -90,7 +90,7 @@ class Stack:
     @cached_property
     def _explained(self) -> Array:
         """E, of shape (P, K, n), with ``noise S = gram - E^H E``."""
-        return self.root @ self.problems.spectrum.gram[self.chosen]
+        return tiles.matmul(self.root, self.problems.spectrum.gram[self.chosen])
 
     @cached_property
     def scan(self) -> tuple[Array, Array]:
@@ -103,15 +103,15 @@ class Stack:
         """Return S over the slots and then the (P, c) ``added`` columns."""
         columns = np.hstack([self.chosen, added])
         S = self.problems.spectrum.block(columns, columns)
-        explained = self.root @ S[:, : self.chosen.shape[1]]
-        S -= stacks.adjoint(explained) @ explained.copy()
+        explained = tiles.matmul(self.root, S[:, : self.chosen.shape[1]])
+        S -= tiles.matmul(stacks.adjoint(explained), explained.copy())
         S *= 1.0 / self.noise[:, None, None]
         return S
 
     @cached_property
     def regression(self) -> Array:
         """The (P, K, n) posterior mean that each column would give as data."""
-        return stacks.adjoint(self.root) @ self._explained
+        return tiles.matmul(stacks.adjoint(self.root), self._explained)
 
     @cached_property
     def _accurate_scan(self) -> tuple[Array, Array]:
@@ -122,7 +122,7 @@ class Stack:
         if rows.any():
             s, scores, rows = s.copy(), scores.copy(), slice(None) if rows.all() else rows
             fitted, noise = self.regression[rows], self.noise[rows, None]
-            rest = spectrum.columns[self.chosen[rows]].mT @ fitted
+            rest = tiles.matmul(spectrum.columns[self.chosen[rows]].mT, fitted)
             rest -= spectrum.rotated
             prior = (1.0 / np.where(self.active, self.gamma, np.inf))[rows]
             s[rows] = column_energy(rest) / noise + stacks.matvec(dense.abs2(fitted).mT, prior)
@@ -141,7 +141,7 @@ class Stack:
         """Every pair of an active and an inactive column that are alike enough to matter."""
         s = self.outer[0]
         scaled = stacks.adjoint(self.root) / np.sqrt(self.variance)[:, :, None]
-        overlap = scaled @ self._explained
+        overlap = tiles.matmul(scaled, self._explained)
         bar = np.where(s > 0, s * (ALIKE / (1.0 - ALIKE)), np.inf)
         found = np.flatnonzero(dense.abs2(overlap) > bar[:, None, :])
         row, i, j = np.unravel_index(found, overlap.shape)
@@ -156,8 +156,8 @@ class Stack:
         s, q = (values.sum(1) for values in self.outer)
         # The squared norm of S, expanded so that no n x n matrix is formed for any problem.
         flat = explained.reshape(-1, explained.shape[2])
-        seen = dense.matmul(problems.spectrum.rotated.conj(), flat.T).T
-        overlaps = explained @ explained.conj().swapaxes(1, 2)
+        seen = tiles.times(flat, dense.adjoint(problems.spectrum.rotated))
+        overlaps = tiles.matmul(explained, stacks.adjoint(explained))
         fisher = (problems.spectrum.power**2).sum() - 2 * column_energy(seen.reshape(len(s), -1))
         fisher = (fisher + column_energy(overlaps).sum(1)) / self.noise**2
         if problems.learns_noise:

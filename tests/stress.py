@@ -7,6 +7,7 @@ import sys
 import warnings
 
 import numpy as np
+import reference
 from sklearn.linear_model import BayesianRidge
 
 import sblkit as sbl
@@ -63,7 +64,26 @@ def problem(seed):
         options["intercept"] = True
     if rng.random() < 0.35:
         options["prior"] = str(rng.choice(["sparse", "flat"]))
+    elif rng.random() < 0.1:
+        options |= {"prior": "flat", "solver": str(rng.choice(["em", "mackay", "convex"]))}
+    if np.ndim(options.get("noise_variance")) == 1 and rng.random() < 0.5:
+        options["noise_variance"] = np.diag(options["noise_variance"])
+    if rng.random() < 0.05:
+        options["init"] = rng.random(n) * 10 ** rng.uniform(-3, 3) * (rng.random(n) < 0.8)
     return A, y, options, f"{m} x {n} {kind} {y.dtype} {vectors} {snr} dB {list(options)}"
+
+
+def unmet_optimality(A, y, options, result):
+    """Return how far a converged flat fit is from stationary, by the dense formulas."""
+    C = reference.data_covariance(A, result.gamma, result.noise_variance)
+    if options.get("intercept") or np.linalg.cond(C) > 1e8:
+        return 0.0
+    slopes = reference.slopes(A, y, result.gamma, result.noise_variance)
+    s, q = (reference.group_mean(slope, options.get("groups")) for slope in slopes)
+    # The textbook rules cannot bring back a variance that starts at zero.
+    movable = (s > 0) & ((result.gamma > 0) | ("solver" not in options))
+    wanted = q[movable] / s[movable] - 1
+    return np.abs(np.maximum(wanted, -(result.gamma * s)[movable])).max(initial=0.0)
 
 
 def faults(seed):
@@ -80,6 +100,10 @@ def faults(seed):
         found.append("a value is not finite, or a variance is negative")
     if not ((result.inclusion >= 0) & (result.inclusion <= 1)).all():
         found.append("an inclusion is not a probability")
+    if options.get("prior") == "flat" and result.converged:
+        error = unmet_optimality(A[:m], y[:m], options, result)
+        if error > (0.04 if result.solver == "em" else 0.002):
+            found.append(f"it claims to have converged, but q / s is off by {error:.3g}")
     fitted, spread = result.predict(A[:m], return_std=True)
     surprise = np.mean(np.abs((fitted - y[:m]).T / spread) ** 2)
     if "noise_variance" not in options and surprise > 5:

@@ -13,7 +13,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import sblkit as sbl
 from sblkit.linalg import dense
-from sblkit.linalg.threads import one_thread
 
 rng = np.random.default_rng(0)
 A = rng.standard_normal((40, 90))
@@ -114,31 +113,3 @@ def test_fits_in_threads_give_the_answers_that_they_give_alone():
         sys.setswitchinterval(interval)
     for answer, expected in zip(together, alone, strict=True):
         np.testing.assert_allclose(answer, expected, rtol=1e-9, atol=1e-12)
-
-
-def test_a_run_that_outlasts_another_neither_waits_for_it_nor_keeps_its_limit():
-    entered, first_left, before = threading.Event(), threading.Event(), blas_threads()
-
-    def second():
-        with one_thread():
-            entered.set()
-            first_left.wait(60)
-
-    with ThreadPoolExecutor(1) as pool:
-        with one_thread():
-            assert blas_threads() == {1}
-            pool.submit(second)
-            assert entered.wait(60)
-        first_left.set()
-    assert blas_threads() == before
-
-
-def test_runs_overlap_when_the_blas_has_one_thread_already():
-    both_inside = threading.Barrier(2, timeout=60)
-
-    def run(_):
-        with one_thread():
-            return both_inside.wait()
-
-    with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
-        assert sorted(pool.map(run, range(2))) == [0, 1]

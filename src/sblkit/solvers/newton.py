@@ -9,6 +9,7 @@ from sblkit.solvers.admission import Scout, ratio
 from sblkit.solvers.driver import Step
 from sblkit.solvers.newton_step import newton_step
 from sblkit.solvers.textbook import noise_error
+from sblkit.solvers.vertex import best_vertex, is_vanishing
 
 # A Newton step shares the signal fairly among similar columns, so it can take more of them at once.
 SHORTLIST, RIVALRY = 32, 0.85**2
@@ -16,7 +17,7 @@ SHORTLIST, RIVALRY = 32, 0.85**2
 
 def newton(state: Conditional, tol: float) -> Iterator[Step]:
     """Descend until ``q / s`` is within ``tol`` of 1 where gamma > 0, and below that elsewhere."""
-    scout, exact = Scout(state.problem, SHORTLIST, RIVALRY), False
+    scout, exact, may_jump = Scout(state.problem, SHORTLIST, RIVALRY), False, True
     while True:
         active = len(state.gamma)
         curvature = scout.shortlist(state, 1.0 + tol, exact)
@@ -29,6 +30,9 @@ def newton(state: Conditional, tol: float) -> Iterator[Step]:
         if exact:
             continue
         yield Step(state, optimal)
+        if may_jump and is_vanishing(state):
+            may_jump, state = False, best_vertex(state, tol)
+            continue
         following = newton_step(state, curvature, entrants)
         if following is None:
             return

@@ -13,7 +13,6 @@ from sblkit.api.options import Options
 from sblkit.api.result import Centre, Result
 from sblkit.api.units import Design
 from sblkit.inference.condition import condition_on
-from sblkit.inference.conditional import Conditional
 from sblkit.inference.covariance import RootCovariance
 from sblkit.inference.stacked.problems import Problems, Spectrum
 from sblkit.linalg import dense, tiles
@@ -21,7 +20,7 @@ from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import DenseDictionary
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.solvers.select import SOLVERS
-from sblkit.solvers.sparse.verdict import _surprise
+from sblkit.solvers.sparse.verdict import inflation
 from sblkit.solvers.stacked import default, newton
 from sblkit.solvers.stacked.answers import Answers
 from sblkit.solvers.stacked.local import slot_count
@@ -180,15 +179,6 @@ class Together:
             solver="newton",
             inflation=inflation(state, surprise),
         )
-
-
-def inflation(state: Conditional, believed: float) -> float:
-    """Return the factor that takes the predictive variance of ``state`` to ``believed``."""
-    claimed = _surprise(state)
-    if state.problem.noise is None:
-        spread = dense.inner(state.column_gamma, state.shares()[1])
-        claimed = min(claimed, state.noise + spread / state.problem.n_rows)
-    return max(1.0, float(believed) / claimed)
 
 
 def _is_moderate(values: Array) -> Array:

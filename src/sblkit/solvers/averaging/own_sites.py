@@ -19,11 +19,11 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.mixture import ScaleMixture, Tilt
 from sblkit.solvers.averaging.run import (
-    MIXTURE_FREEDOM,
     MOST_ITERATIONS,
     NOISE_STEP,
     Average,
     Start,
+    mixture_freedom,
 )
 
 T = TypeVar("T")
@@ -93,7 +93,7 @@ def propagate(subset: Subset, start: Start, beat: T) -> Generator[T, None, Avera
         1.0 - tilt.membership[0],
         problem.noise or noise,
         min(evidence[-3:]),
-        _surprise(state, wide, dense.inner(s, tilt.variance) + MIXTURE_FREEDOM),
+        _surprise(state, wide, dense.inner(s, tilt.variance) + mixture_freedom(problem.weight)),
         float(tilt.variance.sum()),
         settled,
         _tail_gain(subset, mixture, s, q, tilt) if is_spike and settled else np.inf,

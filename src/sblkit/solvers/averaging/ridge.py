@@ -13,7 +13,7 @@ from sblkit.inference.inclusion import optimism
 from sblkit.inference.stacked.problems import Problems
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.solvers.averaging.run import MIXTURE_FREEDOM
+from sblkit.solvers.averaging.run import mixture_freedom
 
 # The logarithms of gamma over the noise variance that are tried. The top leaves room for no noise
 # and for a group whose columns differ in size by many orders of magnitude.
@@ -54,5 +54,5 @@ def ridge(problems: Problems) -> Ridge:
     least, noise = cost(-np.log(left).sum(1), (left * energy).sum(1))
     # Centring leaves one direction empty. It is the weakest, and is no measurement.
     spare = left[:, : math.ceil(rows)].sum(1) + max(rows - len(power), 0.0)
-    surprise = noise * rows / spare * optimism(MIXTURE_FREEDOM / 2, rows) ** 2
+    surprise = noise * rows / spare * optimism(mixture_freedom(problems.weight) / 2, rows) ** 2
     return Ridge(ratio * noise, noise, -problems.weight * least, surprise)

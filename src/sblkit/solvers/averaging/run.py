@@ -22,9 +22,6 @@ NOISE_STEP = 5.0
 
 MOST_ITERATIONS = 100
 
-# Learning a mixture's sparsity and scale uses up degrees of freedom, as coefficients do.
-MIXTURE_FREEDOM = 2.0
-
 # Columns beyond this share of the rows may have been fitted to what no support could resolve.
 RESOLVED = 0.3
 
@@ -34,6 +31,11 @@ DROWNED, DROWNED_LOAD = 0.15, 0.35
 
 # Many equal coefficients can pass for noise, so a drowned slab starts again from this share of it.
 QUIET_START = 1e-3
+
+
+def mixture_freedom(weight: float) -> float:
+    """Return the degrees of freedom, for each real vector, of a learned sparsity and scale."""
+    return 1.0 / weight
 
 
 def has_drowned(noise: Any, probability: Array, n_rows: float) -> Any:

@@ -16,11 +16,11 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.mixture import CREDIT, VARIANCE_STEP
 from sblkit.solvers.averaging.run import (
-    MIXTURE_FREEDOM,
     MOST_ITERATIONS,
     NOISE_STEP,
     Average,
     Start,
+    mixture_freedom,
 )
 
 # Sites take whole steps at first. Steps shorten by this factor, to this least length, so that an
@@ -117,7 +117,8 @@ def propagate(everyone: Problems, starts: Sequence[Start]) -> Averages:
             ended, membership = rows[done], membership[done]
             found.gamma[ended] = gain[done] / (left[done, None, :] @ membership)[:, 0]
             found.mean[ended], found.probability[ended] = mean[done], 1.0 - membership[:, 0]
-            surprise = noise * problems.n_rows / spare * optimism(MIXTURE_FREEDOM, spare) ** 2
+            hidden = optimism(mixture_freedom(problems.weight), spare)
+            surprise = noise * problems.n_rows / spare * hidden**2
             outcome = noise, evidence.min(1), surprise, spread, settled
             for field, values in zip(found[3:], outcome, strict=True):
                 field[ended] = values[done]

@@ -38,11 +38,15 @@ THINNED_LOAD, THINNED_NOISE = 0.4, 0.01
 # The search is a long shot, so it is made only up to this many multiplications an iteration.
 MOST_WORK = 5e6
 
+# Where more coefficients than this share each variance, the other starts find nearly all it would.
+MOST_SHARED = 2
+
 
 def worth_trying(problem: Problem) -> bool:
     """Whether the problem is wide and small, and may have no noise."""
     m, n = problem.dictionary.shape
-    return m < n and m * m * n <= MOST_WORK and (problem.noise or 0.0) <= QUIET
+    is_lean = problem.data.shape[1] * problem.groups.largest <= MOST_SHARED
+    return is_lean and m < n and m * m * n <= MOST_WORK and (problem.noise or 0.0) <= QUIET
 
 
 def exact_fit(subset: Subset, beat: T) -> Generator[T, None, Conditional | None]:

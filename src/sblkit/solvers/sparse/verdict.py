@@ -16,8 +16,7 @@ from sblkit.solvers.sparse.review import Review
 
 # The candidates, and what the parameters of each cost in nats. J holds the price of the support.
 SUPPORT, SLAB, TAIL, RIDGE = range(4)
-MIXTURE_PRICE = 2.5
-PRICES = np.array([0.0, MIXTURE_PRICE, 2 * MIXTURE_PRICE, 2.0])
+PRICES = np.array([0.0, 2.5, 5.0, 2.0])
 
 # A support that leaves under this share of the rows spare could fit any data, and J rewards it for
 # variances that are tiny by chance. So each of its groups pays this many nats more.
@@ -53,14 +52,14 @@ def judge(
     chosen = np.arange(len(PRICES)) == rival[..., None]
     lead = evidence.sum(-1, where=chosen) - evidence[..., SUPPORT]
     own, other = surprise[..., SUPPORT], surprise.sum(-1, where=chosen)
-    believed = believed_surprise(own, other, lead, spare, weight, n_rows)
+    believed = _believed_surprise(own, other, lead, spare, weight, n_rows)
     # Any loser may yet be right, and adds its excess in proportion to that chance.
     odds = np.exp(net - net.max(-1, keepdims=True))
     excess = np.maximum(surprise - believed[..., None], 0.0)[..., SLAB:]
     return winner, believed + (odds[..., SLAB:] * excess).sum(-1) / odds.sum(-1)
 
 
-def believed_surprise(
+def _believed_surprise(
     support: Any, average: Any, lead: Any, spare: Any, weight: float, n_rows: float
 ) -> Any:
     """Choose between the predictive variances of a support and of the best average.
@@ -76,6 +75,22 @@ def believed_surprise(
 def support_evidence(objective: Any, k: Any, spare: Any, n_rows: float) -> Any:
     """Return the log evidence of a support of k groups, given its J."""
     return -objective - SATURATION_PRICE * k * (spare < SATURATED * n_rows)
+
+
+def gives_way(winner: Any, spare: Any, n_rows: float, loss: Any, spread: Any, doubted: Any) -> Any:
+    """Whether the ``winner`` replaces a support, given what that would lose beside the slab."""
+    differs = (spare < SATURATED * n_rows) | (loss >= spread * np.where(doubted, TOLERATED_LOSS, 1))
+    return (winner != SUPPORT) & ((winner != SLAB) | differs)
+
+
+def inflation(state: Conditional, believed: float) -> float:
+    """Return the factor that takes the predictive variance of ``state`` to ``believed``."""
+    claimed = _surprise(state)
+    if state.problem.noise is None:
+        # A square fit may learn that there is no noise, and would then claim to be exact.
+        spread = dense.inner(state.column_gamma, state.shares()[1])
+        claimed = min(claimed, state.noise + spread / state.problem.n_rows)
+    return max(1.0, float(believed) / claimed)
 
 
 class Rivals(NamedTuple):
@@ -114,17 +129,12 @@ class Rivals(NamedTuple):
             average = self.found[int(winner)]
             averaged = condition(self.subset, average.gamma, average.noise)
             loss = dense.energy(averaged.full_mean() - state.full_mean())
-            tolerated = average.spread * (TOLERATED_LOSS if best.doubted else 1.0)
-            if winner != SLAB or spare < SATURATED * problem.n_rows or loss >= tolerated:
+            if gives_way(winner, spare, problem.n_rows, loss, average.spread, best.doubted):
                 state = averaged
-        claimed = _surprise(state)
-        if problem.noise is None:
-            # A square fit may learn that there is no noise, and would then claim to be exact.
-            spread = dense.inner(state.column_gamma, state.shares()[1])
-            claimed = min(claimed, state.noise + spread / problem.n_rows)
-        inflation = max(1.0, float(believed) / claimed)
         converged = sparse.converged or state is not sparse.state
-        return Step(state, converged, sparse.state.subset.chosen, inclusion, inflation)
+        return Step(
+            state, converged, sparse.state.subset.chosen, inclusion, inflation(state, believed)
+        )
 
     def _evidences(self, best: Review) -> Array:
         state = best.step.state

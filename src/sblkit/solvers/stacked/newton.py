@@ -18,7 +18,7 @@ from sblkit.solvers.admission import ratio
 from sblkit.solvers.newton_step import LENGTHS, TRIES
 from sblkit.solvers.stacked.answers import Answers
 from sblkit.solvers.stacked.newton_step import newton_step
-from sblkit.solvers.stacked.vertex import best_vertex
+from sblkit.solvers.vertex import VANISHING, exchange, nearness
 
 # A problem that needs more rounds than this is left unsolved. Most need about ten.
 MOST_ROUNDS = 60
@@ -26,10 +26,6 @@ MOST_ROUNDS = 60
 # A step is built from differences, which keep too few digits once the noise is below this share of
 # the largest variance.
 RESOLVED = 1e-11
-
-# A learned noise that accounts for less than this share of the measurements is on its way to zero.
-VANISHING = 0.15
-
 
 # Problems take a step in groups of like size, whose largest array has about this many entries.
 # Smaller groups spend their time in Python, and larger ones in padding and in waiting for memory.
@@ -49,7 +45,7 @@ def search(problems: Problems, tol: float) -> Iterator[Answers]:
     for rows in descent.groups(everyone):
         points = descent.best[rows]
         if (gone := descent.vanishing[rows]).any():
-            points[gone, :-1] = best_vertex(descent.stack(rows[gone], points[gone]), tol)
+            points[gone, :-1] = _best_vertex(descent.stack(rows[gone], points[gone]), tol)
             points[gone, -1] = problems.floor[rows[gone]]
         stack = descent.stack(rows, points)
         solved = stack.sound & (_error(stack) <= tol)
@@ -96,6 +92,15 @@ class Descent:
             self.vanishing[rows] = lower & ~ended & (stack.spare < VANISHING * problems.n_rows)
         ended |= self.vanishing[rows] | (stack.noise < RESOLVED * stack.gamma.max(1))
         return rows[~(lower & ended) & (failures < TRIES * len(BACKING_OFF))]
+
+
+def _best_vertex(start: Stack, tol: float) -> Array:
+    """Return the (P, n) gamma of an exact fit near ``start`` that no column would enter."""
+    problems, (s, scores) = start.problems, start.scan
+    merit = start.place(start.gamma, nearness(ratio(dense.abs2(scores), s)))
+    chosen = np.argsort(-merit, 1)[:, : round(problems.n_rows)]
+    first = Stack(problems, Supports(chosen, np.ones(chosen.shape), problems.floor))
+    return exchange(chosen, first.mean, first.regression, tol)
 
 
 def _error(stack: Stack) -> Array:

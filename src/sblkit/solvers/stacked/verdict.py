@@ -10,11 +10,10 @@ from sblkit.solvers.sparse.doubts import blend
 from sblkit.solvers.sparse.verdict import (
     PRICES,
     RIDGE,
-    SATURATED,
     SLAB,
     SUPPORT,
     TAIL,
-    TOLERATED_LOSS,
+    gives_way,
     judge,
     support_evidence,
 )
@@ -62,11 +61,3 @@ def weigh(
         gamma = np.full(slab.gamma.shape[1], plain.gamma[i])
         answers.averaged[rows[i]] = gamma, plain.noise[i], believed[i]
     return winner
-
-
-def gives_way(
-    winner: Array, spare: Array, n_rows: float, loss: Array, spread: Array, doubted: Array
-) -> Array:
-    """Mark the supports that the ``winner`` replaces, given what they lose beside the slab."""
-    differs = (spare < SATURATED * n_rows) | (loss >= spread * np.where(doubted, TOLERATED_LOSS, 1))
-    return (winner != SUPPORT) & ((winner != SLAB) | differs)

@@ -30,6 +30,21 @@ def test_it_converges_on_a_fine_grid_of_nearly_equal_columns():
     assert_is_optimal(sbl.fit(A, Y, noise_variance=0.09, prior="flat"), A, Y)
 
 
+@pytest.mark.parametrize("kind", ["real", "complex"])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_noise_that_vanishes_leaves_an_exact_fit_that_no_column_would_enter(kind, intercept):
+    A, y, *_ = case((40, 160), kind, seed=1)
+    with pytest.warns(UserWarning, match="collapsed"):
+        result = sbl.fit(A, y, prior="flat", intercept=intercept)
+    assert result.converged and (np.diff(result.history) <= 0).all()
+    assert_close(result.predict(A), y, 1e-6)
+    if intercept:
+        A = (A - A.mean(0))[1:]
+    # Without noise, q / s of a column follows from how the active ones would replace it.
+    shares = np.linalg.solve(A[:, result.active], A) / result.mean[result.active, None]
+    assert (np.abs(shares.sum(0)) ** 2 / np.sum(np.abs(shares) ** 2, 0)).max() < 1.001
+
+
 def test_orthogonal_columns_give_the_closed_form():
     rng = np.random.default_rng(0)
     A, z = np.linalg.qr(rng.standard_normal((30, 30)))[0], 2 * rng.standard_normal(30)

@@ -21,6 +21,10 @@ OUTLYING = 0.1
 # Whatever the spacing, a row is outside where every landmark's kernel has fallen below this share.
 FAINT = 0.25
 
+# A kernel of distance is largest between a row and itself, and equally so for every row, to within
+# this ratio, which leaves room for the rounding of a narrow one.
+EVEN_PEAK = 0.999
+
 
 class Reach(NamedTuple):
     """The training rows that stand for the data: as centres, and the first few as rows."""
@@ -41,8 +45,7 @@ class Reach(NamedTuple):
         """Return, for each row, 0 inside the data, rising to 1 where no training row reaches."""
         values = self.kernel(self.probes, self.landmarks)
         peak = float(values.max())
-        # A kernel of distance is largest between a row and itself, and equally so for every row.
-        if peak <= 0 or values.diagonal().min() < 0.999 * peak:
+        if peak <= 0 or values.diagonal().min() < EVEN_PEAK * peak:
             return np.zeros(X.shape[0])
         np.fill_diagonal(values, 0.0)
         inside = max(float(np.quantile(values.max(1), OUTLYING)), FAINT * peak)

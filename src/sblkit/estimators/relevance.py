@@ -35,6 +35,9 @@ ROUND_TOLERANCE = 0.5
 # Time grows as the square of the number of vectors, and a model beyond this is no longer sparse.
 MOST_VECTORS = 2000
 
+# The last step may drop a few vectors, so a model with this share of the limit has reached it.
+NEARLY_FULL = 0.99
+
 # A model with this many vectors per row is checked by leaving out each row.
 MANY_VECTORS = 0.2
 
@@ -93,8 +96,8 @@ def find_relevance(data: Training, kernel: Kernel, tol: float, max_iter: int) ->
         found = _read(data, kernel, state, offered, centre, scale)
         n_iter += len(outcome.history) - 1
         gain, cost, snr = cost - state.cost, state.cost, state.snr
-        settled = gain <= ROUND_TOLERANCE * tol * data.n_rows**1.5
-        full = len(snr) > 0.99 * MOST_VECTORS
+        settled = gain <= ROUND_TOLERANCE * tol * data.n_rows * math.sqrt(data.n_rows)
+        full = len(snr) > NEARLY_FULL * MOST_VECTORS
         if complaint or settled or full or len(offered) == len(data.rows):
             break
         position += batch

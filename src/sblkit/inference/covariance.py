@@ -11,6 +11,9 @@ from sblkit.linalg.dense import Array
 # Below this, 1 - gamma s has lost too many digits to the subtraction.
 CANCELLED = 1e-4
 
+# Rows are read twice, so they are taken in pieces of this many entries, which stay in the cache.
+PIECE_ENTRIES = 2**16
+
 
 class Covariance(ABC):
     """A k x k covariance ``R^H R``, given by its products with R. Fields are plain arrays."""
@@ -104,12 +107,15 @@ class DowndatedCovariance(Covariance):
 
     def variance_of(self, rows: Array) -> Array:
         # The prior less what the data explain is quicker than the root, where it does not cancel.
-        variances, reach = [], self.reach * self.deviation
-        for part in dense.chunks(*rows.shape):
-            prior = dense.matvec(dense.abs2(rows[part]), self.deviation**2)
-            left = prior - dense.column_energy(dense.matmul(reach, dense.adjoint(rows[part])))
+        variances, gamma = [], self.deviation**2
+        height = max(PIECE_ENTRIES // len(gamma), len(self.reach))
+        reach = self.reach * self.deviation
+        for top in range(0, max(len(rows), 1), height):
+            piece = rows[top : top + height]
+            prior = dense.matvec(dense.abs2(piece), gamma)
+            left = prior - dense.column_energy(dense.matmul(reach, dense.adjoint(piece)))
             if (cancelled := left < CANCELLED * prior).any():
-                left[cancelled] = super().variance_of(rows[part][cancelled])
+                left[cancelled] = super().variance_of(piece[cancelled])
             variances.append(left)
         return np.concatenate(variances)
 

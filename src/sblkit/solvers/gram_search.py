@@ -15,8 +15,9 @@ from sblkit.inference.gram_side import LARGEST_SNR, GramState, condition_gram
 from sblkit.linalg import dense, inplace
 from sblkit.linalg.dense import Array
 
-# An iteration admits up to half as many columns as are active, or this many.
-FEWEST_ENTRANTS = 12
+# An iteration admits up to this share of the active columns, or this many. The variances of more
+# would be too stale to choose by.
+GROWTH, FEWEST_ENTRANTS = 0.5, 12
 
 # The tolerance is per row, but of at least this many: a quarter of a nat changes no prediction.
 FEWEST_ROWS = 5000
@@ -27,6 +28,9 @@ ENTRY_SHARE = 0.1
 # A column whose s is smaller than this cannot be told from a copy of the active ones.
 LEAST_S = 2 / LARGEST_SNR
 
+# An active column at the largest snr has an s of about 1 / snr, so one far below that is rounding.
+ROUNDED_S = 0.2 / LARGEST_SNR
+
 # Columns that each fit one row can always gain a little, until the noise estimate reaches zero.
 # So beyond this many columns per row, an entrant must gain this much per unit of the excess.
 CROWDED, CROWDING_PRICE = 1 / 3, 15.0
@@ -35,11 +39,22 @@ CROWDED, CROWDING_PRICE = 1 / 3, 15.0
 # When all are there, an entrant must remove this share of the misfit.
 SATURATION_PRICE = 0.1
 
-# Levenberg-Marquardt damping falls tenfold at each iteration, and rises tenfold at each failure.
-LEAST_DAMPING, MOST_DAMPING = 1e-2, 1e4
+# Levenberg-Marquardt damping falls by the step at each iteration, and rises by it at each failure.
+LEAST_DAMPING, MOST_DAMPING, DAMPING_STEP = 1e-2, 1e4, 10.0
+
+# At an optimum the Hessian is c + (c - c^2), entry by entry, where c holds the correlations of S.
+# With only this share of the second term it is less often indefinite, and takes fewer steps.
+BEND = 0.5
 
 # When no single column helps, at least this many are tried together, at each of these variances.
 SMALLEST_TEAM, TEAM_SNR = 24, (1e5, 1e9)
+
+# A team grows to this many times the active columns, and up to this share of the rows: the others
+# judge it. In a very small problem it leaves only the last number of them.
+TEAM_GROWTH, TEAM_LOAD, FEWEST_JUDGES = 2, 0.5, 2
+
+# No team is tried once this share of the columns is at the largest snr: rounding limits such a fit.
+SATURATED = 0.5
 
 # A team is followed up if it lowers Akaike's criterion by this much.
 TEAM_MARGIN = 2.0
@@ -104,7 +119,7 @@ def _descend(state: GramState, enough: float, most: int) -> Iterator[GramStep]:
     while gain > enough:
         least_gain = ENTRY_SHARE * enough + SATURATION_PRICE * _saturation(state) * state.n_rows
         grown = _admit(state, least_gain, most)
-        following, damping = _step(state, grown, max(damping / 10, LEAST_DAMPING))
+        following, damping = _step(state, grown, max(damping / DAMPING_STEP, LEAST_DAMPING))
         gain, state = state.cost - following.cost, following
         yield GramStep(state, gain <= enough)
 
@@ -116,14 +131,13 @@ def _with_team(state: GramState, most: int) -> GramState | None:
     gains anything alone. The evidence overcharges a team whose variances are not yet fitted, so
     Akaike's criterion judges it.
     """
-    if _saturation(state) > 0.5:
+    if _saturation(state) > SATURATED:
         return None
     k, idle = len(state.snr), np.ones(len(state.gram) - 1, bool)
     idle[state.chosen] = False
     m = int(state.n_rows)
-    # Half of the rows stay free to judge the team, or two of them in a very small problem.
-    room = min(most, max(m // 2, min(m - 2, SMALLEST_TEAM))) - k
-    team = idle.nonzero()[0][: max(0, min(max(SMALLEST_TEAM, 2 * k), room))]
+    room = min(most, max(int(TEAM_LOAD * m), min(m - FEWEST_JUDGES, SMALLEST_TEAM))) - k
+    team = idle.nonzero()[0][: max(0, min(max(SMALLEST_TEAM, TEAM_GROWTH * k), room))]
     chosen, best, lowest = np.concatenate((state.chosen, team)), None, _akaike(state) - TEAM_MARGIN
     for level in TEAM_SNR if len(team) else ():
         snr = np.concatenate((state.snr, np.full(len(team), level)))
@@ -140,7 +154,7 @@ def _akaike(state: GramState) -> float:
 def _admit(state: GramState, least_gain: float, most: int) -> _Grown:
     """Add the best column at its best variance, again and again, by extending the factor."""
     gram, m, k, cost = state.gram, state.n_rows, len(state.snr), state.cost
-    limit = min(k + max(FEWEST_ENTRANTS, k // 2), most)
+    limit = min(k + max(FEWEST_ENTRANTS, int(GROWTH * k)), most)
     # S = gram - explained^T explained. The row that the factor gives for y is Q.
     explained = np.empty((limit + 1, len(gram)))
     explained[: k + 1] = state.rows
@@ -181,12 +195,11 @@ def _admit(state: GramState, least_gain: float, most: int) -> _Grown:
 def _step(state: GramState, grown: _Grown, damping: float) -> tuple[GramState, float]:
     """Return the state after a Newton step from ``grown``, and the damping that it needed."""
     chosen, snr, S, Q, cost = grown
-    s = np.maximum(S.diagonal(), 0.1 * LEAST_S)
+    s = np.maximum(S.diagonal(), ROUNDED_S)
     unit = np.copysign(s**-0.5, Q)
     correlation = S * unit * unit[:, None]
-    # Variances move in units of 1 / s. At an optimum the Hessian is then 2 c - c^2, entry by entry.
-    # This blend of it with c itself is less often indefinite, and takes fewer steps.
-    hessian = correlation * (1.5 - 0.5 * correlation)
+    # Variances move in units of 1 / s.
+    hessian = correlation * (1.0 + BEND - BEND * correlation)
     descent, height = Q * Q / s - 1.0, snr * s
     free = ((snr < LARGEST_SNR) | (descent < 0)).nonzero()[0]
     while damping <= MOST_DAMPING:
@@ -198,7 +211,7 @@ def _step(state: GramState, grown: _Grown, damping: float) -> tuple[GramState, f
             trial = condition_gram(state.gram, state.n_rows, chosen[kept], moved[kept])
             if trial is not None and trial.cost <= cost:
                 return trial, damping
-        damping *= 10
+        damping *= DAMPING_STEP
     trial = condition_gram(state.gram, state.n_rows, chosen, snr)
     return trial if trial is not None and trial.cost < state.cost else state, LEAST_DAMPING
 

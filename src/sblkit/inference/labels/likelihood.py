@@ -10,8 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit
 
 from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
@@ -202,13 +201,18 @@ class Softmax(Likelihood):
     ----------
     pool : ndarray of shape (m, P)
     owner : ndarray of shape (P,)
-        The class of each column, in ascending order.
+        The class of each column.
     """
 
     def __init__(self, pool: Array, owner: Array, counts: Array, intercept: bool) -> None:
         super().__init__(len(owner), counts, intercept)
         self.pool, self.owner = pool, owner
-        self._bounds = np.searchsorted(owner, np.arange(counts.shape[1] + 1))
+        classes = counts.shape[1]
+        # Adding a constant to every logit changes nothing, so the first intercept stays at 0.
+        self._free = np.arange(1, classes if intercept else 1)
+        self._design = np.asfortranarray(np.hstack([np.ones((len(pool), len(self._free))), pool]))
+        self._feeds = np.concatenate([self._free, owner])
+        self._members = [np.flatnonzero(self._feeds == label) for label in range(classes)]
 
     def columns(self, index: Array) -> Array:
         return dense.take_columns(self.pool, index)
@@ -221,17 +225,17 @@ class Softmax(Likelihood):
         return self.intercept * np.log(self.sizes / self.sizes[0])
 
     def loss(self, logits: Array) -> float:
-        return -dense.inner(self.counts.T, log_softmax(logits, 1).T)
+        return -dense.inner(self.counts.T, _log_shares(logits).T)
 
     def slopes(self, logits: Array) -> tuple[Array, Array]:
-        probability = softmax(logits, 1)
+        probability = _shares(logits)
         residual = self.counts - self.totals[:, None] * probability
         # The complement of a probability near 1 is mostly rounding, which the floor outweighs.
         precision = self.totals[:, None] * (probability * (1 - probability) + LEAST_PROBABILITY)
         return residual, np.maximum(precision, LEAST_CURVATURE * np.abs(residual))
 
     def along(self, logits: Array) -> tuple[Array, Callable[[Array], float]]:
-        probability = softmax(logits, 1)
+        probability = _shares(logits)
         expected = self.totals[:, None] * probability
 
         def bend(step: Array) -> float:
@@ -243,21 +247,16 @@ class Softmax(Likelihood):
     def expand(self, point: Point) -> Expansion:
         size, classes = len(self.owner), self.counts.shape[1]
         residual, precision = self.slopes(point.logits)
-        hessian = self._hessian(softmax(point.logits, 1), np.sqrt(precision))
-        # Adding a constant to every logit changes nothing, so the first intercept stays at 0.
-        free = np.arange(1, classes if self.intercept else 1)
-        order = np.concatenate([size + free, np.arange(size)])
-        slope = dense.correlate(self.pool, residual)[np.arange(size), self.owner]
-        slope = np.concatenate([residual.sum(0)[free], slope])
-        value = np.concatenate([point.intercepts[free], np.zeros(size)])
-        value[len(free) + point.chosen] = point.coefficients
+        free, f = self._free, len(self._free)
+        hessian = self._hessian(_shares(point.logits), precision)
+        slope = dense.correlate(self._design, residual)[np.arange(f + size), self._feeds]
+        value = np.zeros(f + size)
+        value[:f], value[f + point.chosen] = point.intercepts[free], point.coefficients
 
         # With the intercepts first, the last rows of the root are the problem without them.
-        factor, f = dense.cholesky(dense.submatrix(hessian, order)), len(free)
+        factor = dense.cholesky(hessian)
         assert factor is not None
-        data = dense.matvec(factor.T, value)
-        if len(data):
-            data += solve_triangular(factor, slope, lower=True, check_finite=False)
+        data = dense.matvec(factor.T, value + dense.cholesky_solve(factor, slope))
         spread = np.zeros((f, classes))
         spread[:, free] = dense.invert_lower(factor[:f, :f])
         centre = dense.matmul(factor[f:, :f], spread).T
@@ -273,22 +272,31 @@ class Softmax(Likelihood):
         )
 
     def skew(self, logits: Array, covariance: Array) -> Array:
-        probability = softmax(logits, 1)
+        probability = _shares(logits)
         own = np.einsum("paa->pa", covariance) - 2 * np.einsum(
             "pab,pb->pa", covariance, probability
         )
         return probability * (own - (probability * own).sum(1, keepdims=True))
 
-    def _hessian(self, probability: Array, root: Array) -> Array:
-        """Return the Hessian over the pool, then the intercepts, given the root of `slopes`."""
-        size, classes = len(self.owner), self.counts.shape[1]
-        weighted = probability * np.sqrt(self.totals)[:, None]
-        hessian = -dense.gram(np.hstack([self.pool * weighted[:, self.owner], weighted]))
-        for label in range(classes):
-            own = slice(*self._bounds[label : label + 2])
-            index = np.r_[own, size + label]
-            white = np.column_stack([self.pool[:, own] * root[:, label, None], root[:, label]])
-            hessian[np.ix_(index, index)] = dense.gram(white)
+    def _hessian(self, probability: Array, precision: Array) -> Array:
+        """Return the Hessian over the free intercepts and the pool, given that of `slopes`."""
+        design, owner = self._design, self._feeds
+        hessian = -dense.gram(design * (probability * np.sqrt(self.totals)[:, None])[:, owner])
+        white = design * np.sqrt(precision)[:, owner]
+        for own in self._members:
+            hessian[own[:, None], own] = dense.gram(dense.take_columns(white, own))
         diagonal = dense.diagonal(hessian)
         diagonal += RIDGE * diagonal + LEAST_PROBABILITY * self.totals.sum()
         return hessian
+
+
+def _shares(logits: Array) -> Array:
+    """Return the softmax of each row. SciPy's takes three times as long on a small array."""
+    powers = np.exp(logits - logits.max(1, keepdims=True))
+    powers /= powers.sum(1, keepdims=True)
+    return powers
+
+
+def _log_shares(logits: Array) -> Array:
+    logits = logits - logits.max(1, keepdims=True)
+    return logits - np.log(np.exp(logits).sum(1, keepdims=True))

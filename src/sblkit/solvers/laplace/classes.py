@@ -22,6 +22,10 @@ from sblkit.solvers.sparse.moves import NOTHING
 # The last expansion is within this many nats of the mode, and its Newton step is nearer still.
 EXACT_MODE = 1e-4
 
+# The tolerance is a share of at least this many nats. Few rows would otherwise be fitted to
+# thousandths of a nat, which doubles the steps and changes no prediction.
+LEAST_LOSS = 500.0
+
 # Under the flat prior, each active column finds about this many nats in labels that are pure noise.
 CHANCE_GAIN = 0.6
 
@@ -57,7 +61,7 @@ class Labels(NamedTuple):
 
     def nats(self, fit: Laplace) -> float:
         """Return the gain in log evidence below which a search ends."""
-        return self.tol * fit.likelihood.empty_loss
+        return self.tol * max(fit.likelihood.empty_loss, LEAST_LOSS)
 
     def begin(
         self, features: Features, starts: Sequence[tuple[Array, Array]] = ()

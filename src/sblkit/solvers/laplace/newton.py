@@ -13,9 +13,9 @@ from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional, Curvature
 from sblkit.inference.labels.laplace import Laplace, find_mode
 from sblkit.linalg import dense
+from sblkit.linalg.dense import Array
 from sblkit.solvers.admission import Scout, unrivalled
 from sblkit.solvers.laplace.step import bounded_step
-from sblkit.solvers.sparse.moves import NOTHING
 
 # A column is a candidate once its q / s is this far above 1.
 ENTRY = 1.001
@@ -25,6 +25,9 @@ TWINS = 1 - 1e-9
 
 # This many candidates compete in a step. Exact bounds make a longer list than usual pay.
 SHORTLIST = 32
+
+# Up to this many columns, taking the derivatives of all is quicker than choosing among them.
+ALL_AT_ONCE = 64
 
 # The fixed point is near the peak of the Laplace evidence, not on it. So a step may lose this many
 # nats; one that loses more is shortened by this factor, at most this many times.
@@ -79,18 +82,31 @@ def advance(fit: Laplace, curvature: Curvature, target: Conditional) -> Laplace:
         state = condition(wider, gamma[wider.chosen], 1.0)
 
 
+def _entrants(curvature: Curvature, active: int) -> Array:
+    """Return the candidates that would gain, without those that are twins of earlier columns."""
+    wanted = curvature.q > ENTRY * curvature.s
+    wanted[:active] = curvature.s[:active] > 0
+    index = wanted.nonzero()[0]
+    if len(index) > active:
+        index = index[unrivalled(dense.submatrix(curvature.fisher, index), TWINS)]
+    return index[index >= active]
+
+
 def laplace_newton(fit: Laplace, tol: float, admit: bool = True) -> Iterator[LaplaceStep]:
     """Climb until steps no longer gain ``tol`` nats. Unless ``admit``, no new column enters."""
-    scout = Scout(fit.state.problem, SHORTLIST) if admit else None
+    n = fit.likelihood.groups.count
+    scout = Scout(fit.state.problem, SHORTLIST) if admit and n > ALL_AT_ONCE else None
     exact, best, stale = False, fit, 0
     while stale < PATIENCE:
         yield LaplaceStep(fit)
-        state, active = fit.state, len(fit.state.gamma)
-        curvature = scout.shortlist(state, ENTRY, exact) if scout else state.curvature(NOTHING)
-        eligible = curvature.q > ENTRY * curvature.s
-        if len(eligible) > active:
-            eligible &= unrivalled(curvature.fisher, TWINS)
-        target = bounded_step(state, curvature, active + eligible[active:].nonzero()[0])
+        state = fit.state
+        if scout:
+            curvature = scout.shortlist(state, ENTRY, exact)
+        else:
+            idle = np.full(n, admit)
+            idle[fit.point.chosen] = False
+            curvature = state.curvature(idle.nonzero()[0])
+        target = bounded_step(state, curvature, _entrants(curvature, len(state.gamma)))
         gain, is_informed = gain_of(state, target), scout is None or scout.exact
         if target is not None:
             fit = advance(fit, curvature, target)

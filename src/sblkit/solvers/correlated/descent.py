@@ -149,14 +149,22 @@ def descend_flat(prior: CorrelatedPrior, point: Point, tol: float) -> Generator[
 
 
 def turned(prior: CorrelatedPrior, point: Point, stride: float) -> Point:
-    """Walk atanh of the correlation downhill in strides, with everything else held."""
-    state, best = point.state, point
+    """Walk atanh of the correlation downhill in strides. The variances keep their proportions."""
+
+    def scaled(point: Point) -> Point:
+        # The data fix the innovations best, whose share of a variance depends on the correlation.
+        state, (s, q) = point.state, point.state.slopes()
+        gamma = state.gamma * dense.inner(state.gamma, q) / dense.inner(state.gamma, s)
+        return prior.at(state.subset.chosen, gamma, state.noise, point.correlation)
+
+    best = first = scaled(point)
     for step in stride, -stride:
         while abs(rho := math.tanh(math.atanh(best.correlation) + step)) < LARGEST_CORRELATION:
-            trial = prior.at(state.subset.chosen, state.gamma, state.noise, rho)
+            state = best.state
+            trial = scaled(prior.at(state.subset.chosen, state.gamma, state.noise, rho))
             if level(trial, True) >= level(best, True):
                 break
             best = trial
-        if best is not point:
+        if best is not first:
             break
     return best

@@ -52,8 +52,8 @@ GAP_PRICE = 3.0
 # Doubtful groups with less than this share of the variance are left to `_without_stragglers`.
 SLIGHT = 0.01
 
-# When starts are compared, each group pays a nat more, up to this many. A few groups that span all
-# the rows can stand in for the noise at almost no cost.
+# Against no support, each group pays a nat more, up to this many. A few groups that span all the
+# rows can stand in for the noise at almost no cost.
 SURCHARGE = 3
 
 # The core searches again if atanh of the correlation has moved this far, up to so many times.
@@ -72,10 +72,9 @@ def correlated_search(
     prior: CorrelatedPrior, first: Point | None, tol: float, support_prior: str
 ) -> Iterator[Point]:
     """Learn everything, from the caller's ``first`` point if there is one."""
-    groups, point = prior.problem.groups, first
-    if groups.count <= FEW and groups.largest >= LARGE:
-        point = point or (yield from _from_everything(prior))
-    elif point is None or support_prior != "flat":
+    point = first or (yield from _first(prior))
+    is_given = first is not None and support_prior == "flat"
+    if not is_given and (not _has_few(prior) or _is_doubtful(prior, point)):
         point = yield from _by_turns(prior, point, "auto" if support_prior == "auto" else "sparse")
     if support_prior == "flat":
         point = yield from descend_flat(prior, point, tol)
@@ -88,22 +87,21 @@ def correlated_search(
     yield point
 
 
-def _by_turns(prior: CorrelatedPrior, point: Point | None, support_prior: str) -> Points:
+def _by_turns(prior: CorrelatedPrior, point: Point, support_prior: str) -> Points:
     """Search, learn the correlation, and search again while that changes."""
     solver = SOLVERS["newton", support_prior]
 
     def search(state: Conditional) -> Step:
         return drive(solver.steps(state, ROUGH), solver.max_iter).step
 
-    if point is None:
-        # Even a poor support shows the correlation, and the noise.
-        begun = _searched(prior, _empty(prior, 0.0), _local)
-        point = yield from descend_priced(prior, begun, ROUGH, trading=False)
+    averaging = False
     for _ in range(ROUNDS):
         before, found = point, _searched(prior, point, search)
-        point = yield from descend_priced(prior, _likeliest(prior, found), ROUGH)
-        answer = point._replace(inflation=found.inflation)
-        if found.support is not None and not _is_clear(prior, point, found):
+        if found.support is None or not averaging:
+            point = yield from descend_priced(prior, _likeliest(prior, found), ROUGH)
+            answer = point._replace(inflation=found.inflation)
+            averaging = found.support is not None and not _is_clear(prior, point, found)
+        if averaging:
             answer, point = found, turned(prior, found, STRIDE)
         moved = abs(math.atanh(point.correlation) - math.atanh(before.correlation))
         if moved < MOVED or not len(point.state.gamma):
@@ -130,16 +128,23 @@ def _is_clear(prior: CorrelatedPrior, point: Point, average: Point) -> bool:
     return problem.weight * ridge.cost - objective(point.state) > price > 0
 
 
-def _from_everything(prior: CorrelatedPrior) -> Points:
-    """Descend from all the groups, and from none if that leaves some in doubt."""
-    first = yield from descend_priced(prior, _searched(prior, _empty(prior, 0.0), _warm), ROUGH)
-    value, gamma = worth(first, prior.derivatives(first, NOTHING)), first.state.gamma
-    ends = [first, _keeping(prior, first, NOTHING)]
-    # Started together, idle groups can share out the noise so that none of them pays for leaving.
-    if gamma[value < NEAR * price_after(first.state, 0)].sum() > SLIGHT * gamma.sum():
-        second = _searched(prior, _empty(prior, first.correlation), _local)
-        ends.append((yield from descend_priced(prior, second, ROUGH)))
+def _has_few(prior: CorrelatedPrior) -> bool:
+    return prior.problem.groups.count <= FEW and prior.problem.groups.largest >= LARGE
+
+
+def _first(prior: CorrelatedPrior) -> Points:
+    """Find some support quickly. Even a poor one shows the correlation and the noise."""
+    few = _has_few(prior)
+    begun = _searched(prior, _empty(prior, 0.0), _warm if few else _local)
+    first = yield from descend_priced(prior, begun, ROUGH, trading=few)
+    ends = [first, _keeping(prior, first, NOTHING)] if few else [first]
     return min(ends, key=lambda end: level(end, True) + min(len(end.state.gamma), SURCHARGE))
+
+
+def _is_doubtful(prior: CorrelatedPrior, point: Point) -> bool:
+    """Started together, idle groups can share out the noise so that none pays for leaving."""
+    value, gamma = worth(point, prior.derivatives(point, NOTHING)), point.state.gamma
+    return bool(gamma[value < NEAR * price_after(point.state, 0)].sum() >= SLIGHT * gamma.sum())
 
 
 def _empty(prior: CorrelatedPrior, correlation: float) -> Point:

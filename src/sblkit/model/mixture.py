@@ -25,6 +25,16 @@ FIRST_SHARE, FIRST_LOAD = 0.15, 0.4
 # The first weights of a heavy-tailed mixture, which fall off roughly as those of a power law do.
 FIRST_WEIGHTS = (0.7, 0.24, 0.05, 0.01)
 
+# Its variances reach this far below what is unresolved, and this far above the mean variance.
+BELOW, ABOVE = 0.1, 30.0
+
+# A slab is spread into parts of these relative weights and variances, on both sides of it. Its
+# spike becomes a part with this share of the noise, which the data cannot tell from zero.
+SPREAD_WEIGHTS, SPREAD_VARIANCES, UNSEEN = np.array([1, 0.2, 0.05]), np.array([0.2, 2, 10]), 0.01
+
+# Log odds are kept above this, since denormal numbers are slow.
+NEGLIGIBLE = -200.0
+
 
 class Tilt(NamedTuple):
     """The posterior of k coefficients, each from its own noisy measurement.
@@ -70,7 +80,7 @@ class ScaleMixture:
     @classmethod
     def heavy_tailed(cls, variance: float, faint: float, largest: float) -> "ScaleMixture":
         """Return a start with four parts, from below ``faint`` up to ``largest``."""
-        variances = np.geomspace(0.1 * faint, max(30.0 * variance, largest), 4)
+        variances = np.geomspace(BELOW * faint, max(ABOVE * variance, largest), len(FIRST_WEIGHTS))
         # No part may hold more power than the whole, or the first iterations are wasted.
         weights = np.minimum(FIRST_WEIGHTS, variance / variances)
         return cls(weights / weights.sum(), variances)
@@ -78,8 +88,8 @@ class ScaleMixture:
     def spread_out(self, noise: float) -> "ScaleMixture":
         """Return a heavy-tailed start near this spike and slab, given the ``noise`` of a cavity."""
         share, slab = self.weights[1], self.variances[1]
-        weights = np.array([1.0 - share, share, 0.2 * share, 0.05 * share])
-        variances = np.array([min(noise / 100, slab / 50), slab / 5, 2 * slab, 10 * slab])
+        weights = np.append(1.0 - share, share * SPREAD_WEIGHTS)
+        variances = np.append(UNSEEN * min(noise, 2 * slab), slab * SPREAD_VARIANCES)
         return ScaleMixture(weights / weights.sum(), variances)
 
     @property
@@ -100,7 +110,7 @@ class ScaleMixture:
         log_joint = weight * groups.total_rows(gains * q + np.log(left))
         log_joint += np.log(self.weights)[:, None]
         peak = log_joint.max(0)
-        membership = np.exp(np.maximum(log_joint - peak, -200.0))
+        membership = np.exp(np.maximum(log_joint - peak, NEGLIGIBLE))
         total = membership.sum(0)
         membership /= total
         shares = groups.spread(membership.T).T

@@ -14,6 +14,9 @@ RIVALRY = 0.6**2
 # Bounds on the length of the shortlist, which grows when its members crowd each other out.
 SHORTEST, LONGEST = 16, 256
 
+# They do if there are more than this many for each that can enter.
+CROWD = 4
+
 # An exact scan of s is made at every step while it takes fewer multiplications than this.
 CHEAP_SCAN = 5e5
 
@@ -98,6 +101,6 @@ class Scout:
         if len(positions) < 2:
             return positions
         winners = positions[unrivalled(fisher[positions][:, positions], self._rivalry)]
-        if len(positions) >= self._length > 4 * len(winners):
+        if len(positions) >= self._length > CROWD * len(winners):
             self._length = min(2 * self._length, LONGEST)
         return winners

@@ -31,8 +31,17 @@ CAUTION = 0.03
 # Rounds of pinning variables at their bounds, of which the first few may also release them.
 PASSES, RELEASES = 10, 4
 
-# Lengths tried along a step, and steps tried, each with ten times the damping of the last.
+# Lengths tried along a step, and steps tried.
 LENGTHS, TRIES = (1.0, 0.4), 5
+
+# After a step fails the damping grows by this factor, to at least this much.
+WARIER, WARY = 10.0, 1e-3
+
+# Cancellation must leave the noise this share of the least information that it can have.
+KEPT_INFORMATION = 0.01
+
+# A noise variance within this factor of its floor is put on it, so that the search can end there.
+SNAP = 1.01
 
 # A step that gains this share of what its slope promises has met little curvature, and is doubled.
 # With fewer variances than this, that seldom saves an iteration.
@@ -65,7 +74,9 @@ def newton_step(state: Conditional, curvature: Curvature, entrants: Array) -> Co
         noise_q = max(noise_q, dense.EPSILON * noise_s)
         least = noise_s / state.problem.n_rows
         fisher = _with_noise(fisher, s, noise_s, state.gamma, least * noise_s)
-        information = _with_noise(information, q, noise_q, state.gamma, 0.01 * least * noise_q)
+        information = _with_noise(
+            information, q, noise_q, state.gamma, KEPT_INFORMATION * least * noise_q
+        )
         s, q = np.append(s, noise_s), np.append(q, noise_q)
         lower[-1] = max(min(NOISE_FALL, noise_q / noise_s), NOISE_FLOOR / state.noise) - 1.0
         free[-1] = (lower[-1] < 0 and noise_s > VANISHED) or noise_q > noise_s
@@ -80,11 +91,11 @@ def newton_step(state: Conditional, curvature: Curvature, entrants: Array) -> Co
     def moved(step: Array) -> Conditional:
         gamma = np.maximum(value[:count] + step[:count], 0.0)
         noise = state.noise * (1.0 + max(step[-1], lower[-1])) if learning else state.noise
-        return condition(subset, gamma, noise if noise > 1.01 * NOISE_FLOOR else NOISE_FLOOR)
+        return condition(subset, gamma, noise if noise > SNAP * NOISE_FLOOR else NOISE_FLOOR)
 
     for _ in range(TRIES):
         move = solve_box(information, fisher, descent, bound, free, ridge)
-        ridge = max(10.0 * ridge, 1e-3)
+        ridge = max(WARIER * ridge, WARY)
         if move is None:
             continue
         move = np.where(move <= bound, lower, move * unit)

@@ -14,7 +14,7 @@ from sblkit.inference.inclusion import optimism
 from sblkit.inference.stacked.problems import Problems
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
-from sblkit.model.mixture import CREDIT, VARIANCE_STEP
+from sblkit.model.mixture import CREDIT, NEGLIGIBLE, VARIANCE_STEP
 from sblkit.solvers.averaging.run import (
     MOST_ITERATIONS,
     NOISE_STEP,
@@ -170,7 +170,7 @@ def _membership(
     joint += (np.log(weights) + weight * np.log(left))[:, :, None]
     peak = joint.max(1)
     joint -= peak[:, None, :]
-    np.exp(np.maximum(joint, -200.0, out=joint), out=joint)
+    np.exp(np.maximum(joint, NEGLIGIBLE, out=joint), out=joint)
     total = joint.sum(1)
     joint /= total[:, None, :]
     return joint, (peak + np.log(total)).sum(1)

@@ -32,6 +32,9 @@ MOST_SHARE = 1.0 - 1e-6
 # An exchange must gain this many nats, or equal columns could trade places for ever.
 LEAST_GAIN = 0.01
 
+# With hardly a row spare, the price of staying would overflow. It is capped at e to this power.
+STEEPEST = 10.0
+
 NOTHING = np.zeros(0, np.intp)
 
 
@@ -102,7 +105,7 @@ def find_leavers(state: Conditional, value: Array, price: float) -> Array:
     """Return the groups worth less than ``price``, weakest first, but only one of a kind."""
     if state.problem.noise is None:
         rows = state.noise_slopes()[0]
-        price = rows * np.expm1(min(price / rows, 10.0))
+        price = rows * np.expm1(min(price / rows, STEEPEST))
     weak = (value < price).nonzero()[0]
     if len(weak) < 2:
         return weak

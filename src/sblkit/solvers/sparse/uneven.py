@@ -32,9 +32,8 @@ def rescaled(state: Conditional, price: float) -> Conditional | None:
     """Give one group a far other variance, if that gains enough. Entering costs ``price``."""
     problem, groups, energy = state.problem, state.problem.groups, state.problem.dictionary.energy
     m, n = problem.dictionary.shape
-    suspect = groups.total((energy > 0) & ((energy < FAINT) | (m * n <= SMALL))) * (
-        groups.sizes > 1
-    )
+    examined = (energy > 0) & ((energy < FAINT) | (m * n <= SMALL))
+    suspect = (groups.total(examined) > 0) & (groups.sizes > 1)
     if not suspect.any():
         return None
     active, gamma = state.subset.chosen, state.full_gamma()
@@ -43,7 +42,7 @@ def rescaled(state: Conditional, price: float) -> Conditional | None:
     tried -= np.array(fit_and_penalty(state.column_gamma, s, q))[:, None]
     fit, penalty = np.zeros((2, len(RATIOS), groups.count))
     fit[:, active], penalty[:, active] = map(state.subset.groups.total_rows, tried)
-    inactive, step = np.flatnonzero((suspect > 0) & (gamma == 0)), max(1, BATCH // groups.largest)
+    inactive, step = np.flatnonzero(suspect & (gamma == 0)), max(1, BATCH // groups.largest)
     for start in range(0, len(inactive), step):
         batch = inactive[start : start + step]
         fit[:, batch], penalty[:, batch] = _on_entering(state, batch)

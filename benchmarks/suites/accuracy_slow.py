@@ -52,6 +52,18 @@ def _compressible(case: str, problems: list[Simulated]) -> Row:
     return Row(case, quality=quality.format(*np.mean(errors, 0)))
 
 
+def _coverage(m: int, n: int, decay: float) -> Row:
+    """Fit m rows of a signal that needs most of them, and predict 100 more."""
+    covered = []
+    for seed in range(DRAWS // 2):
+        A, _, y, noise = power_law(m + 100, n, decay, seed=seed)
+        fits = (sbl.fit(A[:m], y[:m], noise_variance=given) for given in (None, noise))
+        predictions = (fit.predict(A[m:], return_std=True) for fit in fits)
+        covered.append([np.mean(np.abs(mean - y[m:]) < 1.96 * std) for mean, std in predictions])
+    quality = "95% intervals cover {:.0%} with the noise learned, and {:.0%} with it given"
+    return Row(f"{m} x {n}, decay {decay}", quality=quality.format(*np.mean(covered, 0)))
+
+
 def run(data: Path | None) -> Iterator[Row]:
     """Yield the comparisons."""
     for shape, options in SPARSE:
@@ -59,6 +71,8 @@ def run(data: Path | None) -> Iterator[Row]:
     for decay in 0.7, 1.0, 1.5:
         problems = [power_law(100, 256, decay, seed=seed) for seed in range(20)]
         yield _compressible(f"power law, decay {decay}", problems)
+    for shape in (12, 40), (25, 25), (30, 60), (60, 150):
+        yield from (_coverage(*shape, decay) for decay in (0.0, 1.0))
     yield _compressible("image patches", image_patches())
     if data is not None:
         yield _compressible("ECG", ecg_windows(data))

@@ -1,5 +1,6 @@
-"""Type-II maximum likelihood with known noise: the flat prior against the same model in peers."""
+"""Type-II maximum likelihood: the flat prior against the same model in peers."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,9 @@ GAUSSIAN = [
     (100, 20_000, 10, 3),
 ]
 
+# The same, with the noise learned. In the wide ones it collapses, for the peer too.
+LEARNED = [(500, 100, 10, 5), (100, 256, 10, 5), (250, 1000, 40, 3)]
+
 # MacKay's rule has reached our cost when it is within this of it.
 SAME_COST = 1e-3
 
@@ -35,6 +39,13 @@ def run(data: Path | None) -> Iterator[Row]:
     for m, n, k, draws in GAUSSIAN:
         problems = [sparse_problem(m, n, k, seed=seed) for seed in range(draws)]
         yield _compare(f"Gaussian {m} x {n}, {k} non-zeros", problems, "fastrvm", peers.fastrvm)
+    for m, n, k, draws in LEARNED:
+        problems = [
+            sparse_problem(m, n, k, seed=seed)._replace(noise=None) for seed in range(draws)
+        ]
+        with warnings.catch_warnings(action="ignore"):
+            row = _compare(f"Gaussian {m} x {n}, noise learned", problems, "fastrvm", peers.fastrvm)
+        yield row
     steering = np.exp(
         1j * np.pi * np.outer(range(20), np.sin(np.radians(np.arange(-180, 181) / 2)))
     )
@@ -50,7 +61,7 @@ def _sources(A: np.ndarray, count: int, seed: int) -> Simulated:
     return observe(rng, A, x, 10.0)
 
 
-def _flat(A: np.ndarray, y: np.ndarray, noise: float, **options: Any) -> sbl.Result:
+def _flat(A: np.ndarray, y: np.ndarray, noise: float | None, **options: Any) -> sbl.Result:
     return sbl.fit(A, y, noise_variance=noise, prior="flat", **options)
 
 

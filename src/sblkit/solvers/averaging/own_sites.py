@@ -88,12 +88,13 @@ def propagate(subset: Subset, start: Start, beat: T) -> Generator[T, None, Avera
         noise = max(
             noise * min(max(factor, 1.0 / NOISE_STEP), NOISE_STEP) ** (damping / DAMPING), floor
         )
+    freedom = dense.inner(s, tilt.variance) + mixture_freedom(problem.weight, problem.noise is None)
     return Average(
         gamma,
         1.0 - tilt.membership[0],
         problem.noise or noise,
         min(evidence[-3:]),
-        _surprise(state, wide, dense.inner(s, tilt.variance) + mixture_freedom(problem.weight)),
+        _surprise(state, wide, freedom),
         float(tilt.variance.sum()),
         settled,
         _tail_gain(subset, mixture, s, q, tilt) if is_spike and settled else np.inf,

@@ -54,5 +54,6 @@ def ridge(problems: Problems) -> Ridge:
     least, noise = cost(-np.log(left).sum(1), (left * energy).sum(1))
     # Centring leaves one direction empty. It is the weakest, and is no measurement.
     spare = left[:, : math.ceil(rows)].sum(1) + max(rows - len(power), 0.0)
-    surprise = noise * rows / spare * optimism(mixture_freedom(problems.weight) / 2, rows) ** 2
+    hidden = optimism(mixture_freedom(problems.weight, problems.learns_noise), rows)
+    surprise = noise * rows / spare * hidden
     return Ridge(ratio * noise, noise, -problems.weight * least, surprise)

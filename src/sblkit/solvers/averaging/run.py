@@ -33,9 +33,9 @@ DROWNED, DROWNED_LOAD = 0.15, 0.35
 QUIET_START = 1e-3
 
 
-def mixture_freedom(weight: float) -> float:
-    """Return the degrees of freedom, for each real vector, of a learned sparsity and scale."""
-    return 1.0 / weight
+def mixture_freedom(weight: float, learns_noise: bool) -> float:
+    """Return the degrees of freedom, for each real vector, of a sparsity, a scale and a noise."""
+    return (2 + learns_noise) / (2 * weight)
 
 
 def has_drowned(noise: Any, probability: Array, n_rows: float) -> Any:

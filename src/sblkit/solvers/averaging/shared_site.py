@@ -117,7 +117,7 @@ def propagate(everyone: Problems, starts: Sequence[Start]) -> Averages:
             ended, membership = rows[done], membership[done]
             found.gamma[ended] = gain[done] / (left[done, None, :] @ membership)[:, 0]
             found.mean[ended], found.probability[ended] = mean[done], 1.0 - membership[:, 0]
-            hidden = optimism(mixture_freedom(problems.weight), spare)
+            hidden = optimism(mixture_freedom(problems.weight, problems.learns_noise), spare)
             surprise = noise * problems.n_rows / spare * hidden**2
             outcome = noise, evidence.min(1), surprise, spread, settled
             for field, values in zip(found[3:], outcome, strict=True):

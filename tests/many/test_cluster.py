@@ -2,6 +2,7 @@
 
 import os
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -27,7 +28,9 @@ def client(tmp_path_factory):
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         local_directory=tmp_path_factory.mktemp("workers"),
     )
-    with cluster, Client(cluster, set_as_default=False) as client:
+    # A LocalCluster drops a worker for good if it is absent 15 seconds after a death.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patient, cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 
@@ -92,6 +95,18 @@ def test_many_problems_survive_a_worker_that_dies(client, spy):
     results = sbl.fit_many(A, Y, client=client, **FLAT)
     assert victim not in client.nthreads()
     assert not results.errors
+    assert_close(results.mean, sbl.fit_many(A, Y, **FLAT).mean)
+
+
+@pytest.mark.parametrize("moment", ["plugin-add", "plugin-remove"])
+def test_a_worker_may_die_as_the_dictionary_comes_or_goes(client, spy, moment):
+    victim = min(client.nthreads())
+
+    def doom(dask_worker):
+        dask_worker.handlers[moment] = lambda **message: os._exit(1)
+
+    client.run(doom, workers=[victim])
+    results = sbl.fit_many(A, Y, client=client, **FLAT)
     assert_close(results.mean, sbl.fit_many(A, Y, **FLAT).mean)
 
 

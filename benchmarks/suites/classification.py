@@ -7,6 +7,7 @@ from typing import Any
 import fastrvm
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn import datasets
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
@@ -70,7 +71,7 @@ def measure(model: Any, splits: list[Split]) -> tuple[float, str]:
     runs = []
     for X, y, new, truth in splits:
         seconds, _ = timed(model.fit, X, y)
-        size = len(getattr(model, "relevance_", getattr(model, "support_", X[0])))
+        size = len(getattr(model, "relevance_", getattr(model, "support_", range(X.shape[1]))))
         error, loss = (
             np.mean(model.predict(new) != truth),
             log_loss(truth, model.predict_proba(new)),
@@ -106,6 +107,24 @@ def planted(m: int, n: int, k: int, seed: int) -> Split:
     return cut(X, 2 * X[:, :k].sum(1) + rng.logistic(size=len(X)) > 0, m)
 
 
+def spread_out(m: int, n: int, classes: int) -> Split:
+    """Return Gaussian rows whose labels depend a little on every feature."""
+    rng = np.random.default_rng([m, n, classes])
+    X = rng.standard_normal((m + 2000, n))
+    logits = 3 * X @ rng.standard_normal((n, classes)) / np.sqrt(n)
+    return cut(X, (logits + rng.gumbel(size=logits.shape)).argmax(1), m)
+
+
+def texts(m: int, n: int) -> Split:
+    """Return sparse counts of 60 words a row, by Zipf's law; a tenth differ between two classes."""
+    rng = np.random.default_rng([m, n])
+    y, tilt = rng.integers(0, 2, m + 2000), rng.standard_normal((2, n)) * (rng.random((2, n)) < 0.1)
+    shares = (np.exp(tilt) / np.arange(1, n + 1)).cumsum(1)
+    words = np.ravel([shares[own].searchsorted(shares[own, -1] * rng.random(60)) for own in y])
+    rows = np.arange(len(y)).repeat(60)
+    return cut(sparse.csr_array((np.ones(len(rows)), (rows, words)), (len(y), n)), y, m)
+
+
 def linear_rows() -> Iterator[Row]:
     """Compare the linear classifiers."""
     cases = {
@@ -114,10 +133,13 @@ def linear_rows() -> Iterator[Row]:
     }
     for name in "iris", "wine", "breast_cancer", "digits":
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-        seeds = range(1 if name == "digits" else 5)
+        seeds = range(3 if name == "digits" else 10)
         cases[name.replace("_", " ")] = [
             standardized(*cut(X, y, 2 * len(y) // 3, s)) for s in seeds
         ]
+    for m, n, classes in (2000, 100, 20), (2000, 500, 2), (200, 500, 4):
+        cases[f"{m} x {n}, {classes} classes, every feature counts"] = [spread_out(m, n, classes)]
+    cases["sparse word counts, 5000 x 30,000"] = [texts(5000, 30_000)]
     peer = LogisticRegressionCV(scoring="neg_log_loss")
     for case, splits in cases.items():
         yield compare(
@@ -129,14 +151,16 @@ def run(data: Path | None) -> Iterator[Row]:
     """Yield the rows; those on published sets need ``data``."""
     yield from linear_rows()
     X, y = datasets.make_moons(25_000, noise=0.3, random_state=0)
-    for m in 30, 200, 1000:
-        yield machines(f"two moons, {m} rows", [cut(X, y, m, seed) for seed in range(3)], 1.0)
+    for m, count in (30, 9), (60, 9), (200, 3), (1000, 3):
+        yield machines(f"two moons, {m} rows", [cut(X, y, m, seed) for seed in range(count)], 1.0)
     yield alone("RVC, two moons, 20,000 rows", [cut(X, y, 20_000)], sbl.RVC(gamma=1.0))
     models = sbl.RVC(gamma=1.0), fastrvm.RVC(gamma=1.0, fit_intercept=True)
     ours, theirs = (timed(model.fit(X[:200], y[:200]).predict_proba, X)[0] for model in models)
     yield Row(
         "RVC, probabilities of 25,000 rows", ours, "fastrvm", theirs, "the peer's are not moderated"
     )
+    X, y = datasets.load_iris(return_X_y=True)
+    yield machines("iris, 3 classes, 100 rows", [cut(X, y, 100, seed) for seed in range(5)], 0.25)
     X, y = datasets.load_digits(return_X_y=True)
     yield machines("digits, 10 classes, 400 rows", [cut(X, y, 400)], 1e-3)
     if data is None:

@@ -23,8 +23,8 @@ from sblkit.solvers.laplace.classes import (
 from sblkit.solvers.laplace.priced import grow, price, priced_cost, settle
 
 # The background must gain this many nats over the empty model, which labels that are pure noise do
-# about once in 100 times.
-LEAST_GAIN = 3.0
+# about once in 40 times.
+LEAST_GAIN = 2.0
 
 # It is always tried while ``m n min(m, n)`` is below this.
 CHEAP = 3e7

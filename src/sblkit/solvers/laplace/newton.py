@@ -13,9 +13,8 @@ from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional, Curvature
 from sblkit.inference.labels.laplace import Laplace, find_mode
 from sblkit.linalg import dense
-from sblkit.linalg.dense import Array
 from sblkit.solvers.admission import Scout, unrivalled
-from sblkit.solvers.laplace.step import bounded_step
+from sblkit.solvers.newton_step import newton_step
 
 # A column is a candidate once its q / s is this far above 1.
 ENTRY = 1.001
@@ -23,7 +22,7 @@ ENTRY = 1.001
 # Columns with this squared correlation would split one variance, so only the first may enter.
 TWINS = 1 - 1e-9
 
-# This many candidates compete in a step. Exact bounds make a longer list than usual pay.
+# This many candidates compete in a step.
 SHORTLIST = 32
 
 # Up to this many columns, taking the derivatives of all is quicker than choosing among them.
@@ -82,14 +81,16 @@ def advance(fit: Laplace, curvature: Curvature, target: Conditional) -> Laplace:
         state = condition(wider, gamma[wider.chosen], 1.0)
 
 
-def _entrants(curvature: Curvature, active: int) -> Array:
-    """Return the candidates that would gain, without those that are twins of earlier columns."""
-    wanted = curvature.q > ENTRY * curvature.s
-    wanted[:active] = curvature.s[:active] > 0
-    index = wanted.nonzero()[0]
+def _contenders(curvature: Curvature, active: int) -> Curvature:
+    """Keep the active columns, and the candidates that would gain and are no twins of others."""
+    subset, s, q, fisher, information = curvature
+    index = np.concatenate([np.arange(active), active + (q > ENTRY * s)[active:].nonzero()[0]])
     if len(index) > active:
-        index = index[unrivalled(dense.submatrix(curvature.fisher, index), TWINS)]
-    return index[index >= active]
+        index = index[(index < active) | unrivalled(dense.submatrix(fisher, index), TWINS)]
+    if len(index) == len(s):
+        return curvature
+    fisher, information = dense.submatrix(fisher, index), dense.submatrix(information, index)
+    return Curvature(subset.keep(index), s[index], q[index], fisher, information)
 
 
 def laplace_newton(fit: Laplace, tol: float, admit: bool = True) -> Iterator[LaplaceStep]:
@@ -99,14 +100,15 @@ def laplace_newton(fit: Laplace, tol: float, admit: bool = True) -> Iterator[Lap
     exact, best, stale = False, fit, 0
     while stale < PATIENCE:
         yield LaplaceStep(fit)
-        state = fit.state
+        state, active = fit.state, len(fit.state.gamma)
         if scout:
             curvature = scout.shortlist(state, ENTRY, exact)
         else:
             idle = np.full(n, admit)
             idle[fit.point.chosen] = False
             curvature = state.curvature(idle.nonzero()[0])
-        target = bounded_step(state, curvature, _entrants(curvature, len(state.gamma)))
+        curvature = _contenders(curvature, active)
+        target = newton_step(state, curvature, np.arange(active, len(curvature.s)))
         gain, is_informed = gain_of(state, target), scout is None or scout.exact
         if target is not None:
             fit = advance(fit, curvature, target)

@@ -18,7 +18,7 @@ from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio
 from sblkit.solvers.driver import Outcome, drive
 from sblkit.solvers.laplace.classes import Joint, Labels
 from sblkit.solvers.laplace.newton import ROUGH_MODE, LaplaceStep, advance, laplace_newton
-from sblkit.solvers.laplace.step import bounded_step
+from sblkit.solvers.newton_step import newton_step
 from sblkit.solvers.sparse.moves import NOTHING, find_leavers, worth
 
 # See `price`: the waiver is whole up to this many columns, and fades beyond.
@@ -122,7 +122,7 @@ def _additions(fit: Laplace, n: int, scout: Scout, exact: bool) -> Iterator[Lapl
     if not len(batch):
         return
     for entrants in (batch, np.array([active + gain.argmax()]))[: len(batch)]:
-        target = bounded_step(state, curvature, entrants)
+        target = newton_step(state, curvature, entrants)
         if target is not None:
             yield _refitted(advance(fit, curvature, target))
 

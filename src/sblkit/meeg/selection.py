@@ -23,7 +23,8 @@ from sblkit.solvers.newton import newton
 from sblkit.solvers.oriented import relocated
 from sblkit.solvers.select import SOLVERS
 from sblkit.solvers.sparse.counted import refined, with_count
-from sblkit.solvers.sparse.priced import descend, objective, settle
+from sblkit.solvers.sparse.moves import worth
+from sblkit.solvers.sparse.priced import CROWDED, crowding, descend, objective, price_after, settle
 
 # Fits that are only a start for another stop at this tolerance.
 ROUGH = 5e-2
@@ -31,6 +32,9 @@ ROUGH = 5e-2
 # Nats that a background must gain, and the most times that it is estimated afresh.
 BACKGROUND_PRICE = 4.0
 ROUNDS = 8
+
+# Chance alone gives a residual a background that spreads the log variances of the rows this far.
+FAINT_BACKGROUND = 0.4
 
 Steps = Generator[Step, None, Conditional]
 
@@ -134,13 +138,17 @@ class _Search:
             state = (yield from self._settled(state, ROUGH)).state
         return state
 
+    def _background(self, state: Conditional) -> Array:
+        """Return the variances of the rows that the residual of ``state`` calls for."""
+        if self._given.noise is not None:
+            return self._shape
+        free = 1.0 - state.covariance().variance_of(state.subset.columns) / state.noise
+        return with_background(self._power, free, self._shape * dense.row_energy(state.residual))
+
     def _against_background(self, state: Conditional) -> Steps:
         state = self._restated(state)
         for done in range(ROUNDS):
-            shape = self._shape
-            if self._given.noise is None:
-                free = 1.0 - state.covariance().variance_of(state.subset.columns) / state.noise
-                shape = with_background(self._power, free, shape * dense.row_energy(state.residual))
+            shape = self._background(state)
             if done and np.array_equal(shape, self._shape):
                 break
             self._shape = shape
@@ -148,7 +156,7 @@ class _Search:
         return state
 
     def steps(self, tol: float) -> Iterator[Step]:
-        """Search from two starts, and refine the better support to ``tol``."""
+        """Search without a background, then with one if need be, and refine the better answer."""
         given = self._given
         empty = self._restated(condition_on(given, np.zeros(given.groups.count), 1.0))
         yield Step(empty)
@@ -156,8 +164,11 @@ class _Search:
         self._read_share(empty)
         clearest = (yield from descend(self._restated(empty), ROUGH)).state
         # That search puts dipoles between the true ones, and cannot undo it.
-        plain = yield from self._flowed(clearest)
-        state = yield from self._against_background(empty)
+        state = plain = yield from self._flowed(clearest)
+        near = crowding(worth(plain), price_after(plain, 0))
+        # A background either shows in the residual, or has been taken for many weak sources.
+        if near > CROWDED or np.ptp(np.log(self._background(plain))) > FAINT_BACKGROUND:
+            state = yield from self._against_background(empty)
         if objective(state) + BACKGROUND_PRICE * (np.ptp(self._shape) > 0) >= objective(plain):
             state, self._shape = plain, np.ones(len(self._shape))
         yield (yield from self._settled(state, tol))

@@ -76,13 +76,12 @@ class _Placement:
             return None
         columns, shape = dictionary.columns(groups.members(near)), (len(near), self.size, -1)
         blocks = columns.T.reshape(shape)
-        seen, turn = np.linalg.eigh(
-            np.einsum("gam,gbm->gab", blocks, state.solve(columns).T.reshape(shape))
-        )
+        # These stacked products are too small to wake NumPy's threads.
+        seen, turn = np.linalg.eigh(blocks @ state.solve(columns).T.reshape(shape).swapaxes(1, 2))
         turn *= np.where(seen > BLIND * np.abs(seen[:, -1:]), seen, np.inf)[:, None] ** -0.5
         scores = dense.correlate(columns, state.residual).reshape(shape) / self.noise
-        scores = np.einsum("gab,gat->gbt", turn, scores)
-        theta, axes = np.linalg.eigh(np.einsum("gat,gbt->gab", scores, scores))
+        scores = turn.swapaxes(1, 2) @ scores
+        theta, axes = np.linalg.eigh(scores @ scores.swapaxes(1, 2))
         gain = self.problem.weight * entry_gain(theta) - AXIS_PRICE
         used = (gain > 0) | ((np.arange(self.size) == self.size - 1) & (theta > 1.0))
         i = np.where(used.any(1), (gain * used).sum(1), -np.inf).argmax()

@@ -196,7 +196,7 @@ def test_warm_start_and_callback(correlation):
     assert [step.cost for step in seen] == pytest.approx(list(first.history[1:]))
     assert_close(seen[-1].gamma / seen[-1].noise_variance, first.gamma / first.noise_variance)
     again = sbl.fit(A, y, init=first, **keywords)
-    assert again.n_iter < first.n_iter
+    assert again.n_iter <= min(first.n_iter, 2)
     assert_close(again.mean, first.mean, 0.01)
 
 

@@ -90,6 +90,11 @@ class BlockPrior(CorrelatedPrior):
         unit = ScaledDictionary(problem.dictionary, groups.spread(energy**-0.5))
         return Undone(replace(problem, dictionary=unit), 1.0 / energy, 1.0)
 
+    def neighbours(self, rows: Array, groups: Groups) -> tuple[Array, Array]:
+        labels = groups.spread(np.arange(groups.count))
+        linked = labels[1:] == labels[:-1]
+        return rows[:-1][linked], rows[1:][linked]
+
     def moments(self, point: Point, mean: Array, scale: Array) -> Moments:
         groups = point.state.subset.groups
         root = autoregression.root(point.correlation, self._longest)

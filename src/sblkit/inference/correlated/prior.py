@@ -8,6 +8,7 @@ from sblkit.inference.conditional import Conditional
 from sblkit.inference.covariance import Covariance
 from sblkit.inference.subset import Subset
 from sblkit.linalg.dense import Array
+from sblkit.model.groups import Groups
 from sblkit.model.problem import Problem
 
 
@@ -87,6 +88,10 @@ class CorrelatedPrior(ABC):
     @abstractmethod
     def undone(self, point: Point) -> Undone:
         """Return the problem after a change of variables that undoes the point's correlation."""
+
+    @abstractmethod
+    def neighbours(self, rows: Array, groups: Groups) -> tuple[Array, Array]:
+        """Return the earlier and later entry of each pair of neighbours in (k, r) coefficients."""
 
     @abstractmethod
     def moments(self, point: Point, mean: Array, scale: Array) -> Moments:

@@ -11,6 +11,7 @@ from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model import autoregression
+from sblkit.model.groups import Groups
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.model.problem import Problem
 
@@ -118,6 +119,10 @@ class TemporalPrior(CorrelatedPrior):
             noise=None if noise is None else max(noise / noise_unit, NOISE_FLOOR),
         )
         return Undone(plain, np.full(problem.groups.count, power / signal_gain[best]), noise_unit)
+
+    def neighbours(self, rows: Array, groups: Groups) -> tuple[Array, Array]:
+        series = rows.reshape(-1, self._times)
+        return series[:, :-1], series[:, 1:]
 
     def moments(self, point: Point, mean: Array, scale: Array) -> Moments:
         assert isinstance(point.state, TemporalSide)

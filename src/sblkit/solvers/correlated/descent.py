@@ -10,7 +10,13 @@ from sblkit.inference.correlated.prior import CorrelatedPrior, Derivatives, Poin
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio, unrivalled
-from sblkit.solvers.correlated.step import LARGEST_CORRELATION, determined, stationarity, steps_from
+from sblkit.solvers.correlated.step import (
+    LARGEST_CORRELATION,
+    determined,
+    stationarity,
+    steps_from,
+    turn_between,
+)
 from sblkit.solvers.newton_step import rounding
 from sblkit.solvers.sparse.moves import NOTHING
 from sblkit.solvers.sparse.priced import objective, price_after
@@ -107,7 +113,7 @@ def descend_priced(
 ) -> Generator[Point, None, Point]:
     """Yield points until the last, which is returned: no single trade improves its support."""
     scout, searched, levels = Scout(prior.problem), np.array([-1]), []
-    point = Point(point.state, point.correlation)
+    point, turn = Point(point.state, point.correlation), 0.0
     while True:
         own, following = _derivatives(prior, point, NOTHING), None
         error, chosen = stationarity(point, own), point.state.subset.chosen
@@ -118,18 +124,18 @@ def descend_priced(
             trades, searched = _trades(prior, point, own, scout, arrived), chosen
             following = _first_below(trades, point, True, -1.0)
         if following is None and not arrived:
-            steps = steps_from(prior, point, own, NOTHING, NOTHING)
+            steps = steps_from(prior, point, own, NOTHING, NOTHING, turn)
             following = _first_below(steps, point, True, 1.0)
         if following is None:
             return point._replace(converged=arrived)
         yield point
-        point = following
+        point, turn = following, turn_between(point, following)
 
 
 def descend_flat(prior: CorrelatedPrior, point: Point, tol: float) -> Generator[Point, None, Point]:
     """Yield points until the last, which is returned: optimal to ``tol`` in every variable."""
     scout, arrived, levels = Scout(prior.problem), False, [level(point, False)]
-    point = Point(point.state, point.correlation)
+    point, turn = Point(point.state, point.correlation), 0.0
     while True:
         k = len(point.state.gamma)
         wider = prior.derivatives(point, scout.candidates(point.state, 1.0 + tol, arrived))
@@ -139,12 +145,12 @@ def descend_flat(prior: CorrelatedPrior, point: Point, tol: float) -> Generator[
         arrived = _arrived(levels, point, error, tol)
         if arrived and not scout.exact:
             continue
-        steps = steps_from(prior, point, wider, entrants, NOTHING)
+        steps = steps_from(prior, point, wider, entrants, NOTHING, turn)
         following = None if arrived else _first_below(steps, point, False, 1.0)
         if following is None:
             return point._replace(converged=arrived)
         yield point
-        point = following
+        point, turn = following, turn_between(point, following)
         levels.append(level(point, False))
 
 

@@ -5,7 +5,6 @@ A change of variables undoes the correlation, and the core searches the plain pr
 clear, the core's average over supports is the answer, and only the correlation is left to learn.
 """
 
-import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 
@@ -26,6 +25,7 @@ from sblkit.solvers.correlated.descent import (
     turned,
     worth,
 )
+from sblkit.solvers.correlated.step import turn_between
 from sblkit.solvers.driver import Step, drive
 from sblkit.solvers.select import SOLVERS, start
 from sblkit.solvers.sparse.moves import NOTHING
@@ -51,6 +51,9 @@ GAP_PRICE = 3.0
 
 # Doubtful groups with less than this share of the variance are left to `_without_stragglers`.
 SLIGHT = 0.01
+
+# The correlation starts at this share of that of the first estimate.
+LARGEST_GUESS = 0.99
 
 # Against no support, each group pays a nat more, up to this many. A few groups that span all the
 # rows can stand in for the noise at almost no cost.
@@ -97,14 +100,17 @@ def _by_turns(prior: CorrelatedPrior, point: Point, support_prior: str) -> Point
     averaging = False
     for _ in range(ROUNDS):
         before, found = point, _searched(prior, point, search)
+        if found.support is None and set(found.state.subset.chosen) == set(
+            before.state.subset.chosen
+        ):
+            return before._replace(inflation=found.inflation)
         if found.support is None or not averaging:
             point = yield from descend_priced(prior, _likeliest(prior, found), ROUGH)
             answer = point._replace(inflation=found.inflation)
             averaging = found.support is not None and not _is_clear(prior, point, found)
         if averaging:
             answer, point = found, turned(prior, found, STRIDE)
-        moved = abs(math.atanh(point.correlation) - math.atanh(before.correlation))
-        if moved < MOVED or not len(point.state.gamma):
+        if abs(turn_between(before, point)) < MOVED or not len(point.state.gamma):
             break
     return answer
 
@@ -135,7 +141,13 @@ def _has_few(prior: CorrelatedPrior) -> bool:
 def _first(prior: CorrelatedPrior) -> Points:
     """Find some support quickly. Even a poor one shows the correlation and the noise."""
     few = _has_few(prior)
-    begun = _searched(prior, _empty(prior, 0.0), _warm if few else _local)
+    state = _searched(prior, _empty(prior, 0.0), _warm if few else _local).state
+    earlier, later = prior.neighbours(
+        state.mean / state.column_gamma[:, None] ** 0.5, state.subset.groups
+    )
+    total = dense.energy(earlier) + dense.energy(later)
+    guess = total and LARGEST_GUESS * 2.0 * dense.inner(earlier, later) / total
+    begun = prior.at(state.subset.chosen, state.gamma, state.noise, guess)
     first = yield from descend_priced(prior, begun, ROUGH, trading=few)
     ends = [first, _keeping(prior, first, NOTHING)] if few else [first]
     return min(ends, key=lambda end: level(end, True) + min(len(end.state.gamma), SURCHARGE))

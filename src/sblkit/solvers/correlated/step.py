@@ -28,6 +28,9 @@ VANISHED_NOISE = 1e-2
 # Below this many it stops falling, since the next steps would be decided by rounding.
 NEGLIGIBLE_NOISE = 1e-6
 
+# A step has bounced if it takes back about as much as the last turn, to within this factor.
+BOUNCE = 0.3
+
 # The Hessian is a better guide than the metric once the optimality conditions hold this well.
 NEAR = 0.25
 
@@ -65,9 +68,17 @@ def determined(point: Point, derivatives: Derivatives) -> Array:
 
 
 def steps_from(
-    prior: CorrelatedPrior, point: Point, derivatives: Derivatives, entrants: Array, leavers: Array
+    prior: CorrelatedPrior,
+    point: Point,
+    derivatives: Derivatives,
+    entrants: Array,
+    leavers: Array,
+    last_turn: float = 0.0,
 ) -> Iterator[Point]:
-    """Yield ever more cautious steps, in which ``entrants`` may grow and ``leavers`` are gone."""
+    """Yield ever more cautious steps, in which ``entrants`` may grow and ``leavers`` are gone.
+
+    ``last_turn`` is how far the step before moved atanh of the correlation.
+    """
     state, (subset, s, q, metric, hessian) = point.state, derivatives
     k, gamma, least = len(state.gamma), np.zeros(len(s) - 2), np.zeros(len(s) - 2)
     gamma[:k] = state.gamma
@@ -102,6 +113,10 @@ def steps_from(
         move = solve_box(model, model, descent * unit, bound, free)
         if move is None:
             continue
+        undone = last_turn and -move[-1] * unit[-1] / last_turn
+        if BOUNCE < undone < 1.0 / BOUNCE and not len(entrants):
+            # The metric is too flat, and steps that go on bouncing would add up to this one.
+            move = move / (1.0 + undone)
         trial = np.where(move[:-2] > bound[:-2], gamma + move[:-2] * unit[:-2], least)
         noise = state.noise * (fall if move[-2] <= bound[-2] else 1.0 + move[-2] * unit[-2])
         noise = state.problem.noise or (noise if noise > 1.01 * NOISE_FLOOR else NOISE_FLOOR)
@@ -110,3 +125,8 @@ def steps_from(
         correlation = min(max(correlation, -LARGEST_CORRELATION), LARGEST_CORRELATION)
         kept = trial > 0
         yield prior.at(subset.chosen[kept], trial[kept], noise, correlation if kept.any() else 0.0)
+
+
+def turn_between(point: Point, following: Point) -> float:
+    """Return the change in atanh of the correlation."""
+    return math.atanh(following.correlation) - math.atanh(point.correlation)

@@ -196,7 +196,8 @@ def test_warm_start_and_callback(correlation):
     assert [step.cost for step in seen] == pytest.approx(list(first.history[1:]))
     assert_close(seen[-1].gamma / seen[-1].noise_variance, first.gamma / first.noise_variance)
     again = sbl.fit(A, y, init=first, **keywords)
-    assert again.n_iter <= min(first.n_iter, 2)
+    cost = -2 * len(y) * first.log_evidence / y.size - len(y) * np.log(2 * np.pi)
+    assert again.history[0] == pytest.approx(cost)
     assert_close(again.mean, first.mean, 0.01)
 
 

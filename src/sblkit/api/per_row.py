@@ -90,11 +90,15 @@ def _rounds(dictionary: Dictionary, y: Array, options: Options) -> Iterator[_Rou
         gamma, variances = _start(dictionary, y, power, rows, quiet)
         if options.init is None and options.prior != "flat":
             quiet = replace(quiet, init=gamma)
+    supports: list[set[int]] = []
     while True:
         problem, units = standardize(dictionary, y, variances, options.groups, options.intercept)
         step = solve(problem, units, quiet).step
         gamma = units.gamma_out(step.state)
         variances, optimal = rows.refine(_spread(dictionary, gamma), variances)
+        # A group at the bar can come and go with the variances for ever. Either answer will do.
+        supports.append(set(step.state.subset.chosen))
+        optimal |= supports[-1] in supports[:-2] and supports[-1] != supports[-2]
         yield _Round(step, units, optimal and step.converged)
         if optimal:
             return

@@ -73,17 +73,21 @@ class RowNoise(NamedTuple):
 
         Returns the new variances, and whether the old ones were optimal to ``tol`` already.
         """
-        signal = dense.row_energy(spread)
+        signal, given = dense.row_energy(spread), variances
         for step in range(STEPS):
             s, q = self._slopes(spread, variances)
             own = np.maximum(variances * q / s, self.floor)
             unit = _trend(own, signal, s)
             following = np.maximum(unit * _pooled(own / unit, s, self.weight), self.floor)
-            error = float((s * np.abs(following / variances - 1.0)).max())
-            if error <= self.tol:
-                return following, step == 0
+            if self._is_near(following, variances, s):
+                break
             variances = following if step < WHOLE_STEPS else np.sqrt(variances * following)
-        return variances, False
+        else:
+            following = variances
+        return following, self._is_near(following, given, s)
+
+    def _is_near(self, new: Array, old: Array, free: Array) -> bool:
+        return bool((free * np.abs(new / old - 1.0)).max() <= self.tol)
 
 
 def _trend(own: Array, signal: Array, free: Array) -> Array:

@@ -27,8 +27,8 @@ LEAST_UNLIKE = 0.2
 # This error in the optimality conditions is small enough to judge a support by.
 ROUGH = 0.2
 
-# Near the optimum, steps can go back and forth within the rounding error of the cost. A descent has
-# arrived if this many steps together gain no more than that, or than the square of its tolerance.
+# Near the optimum, steps can go back and forth within the cost's rounding error, or creep along a
+# level valley. A descent has arrived if this many steps together gain under its tolerance in nats.
 PATIENCE = 10
 
 
@@ -104,7 +104,7 @@ def _arrived(levels: list[float], point: Point, error: float, tol: float) -> boo
     """Whether ``point`` is as good as can be told, given the level at every step so far."""
     if error <= tol or error > ROUGH or len(levels) <= PATIENCE:
         return error <= tol
-    least = point.state.problem.weight * max(tol * tol, rounding(point.state))
+    least = max(tol, point.state.problem.weight * rounding(point.state))
     return levels[-1 - PATIENCE] - levels[-1] <= least
 
 

@@ -76,8 +76,10 @@ def correlated_search(
 ) -> Iterator[Point]:
     """Learn everything, from the caller's ``first`` point if there is one."""
     point = first or (yield from _first(prior))
-    is_given = first is not None and support_prior == "flat"
-    if not is_given and (not _has_few(prior) or _is_doubtful(prior, point)):
+    is_kept = first is not None and support_prior == "flat"
+    if first is not None and not is_kept:
+        yield first
+    if not is_kept and (not _has_few(prior) or _is_doubtful(prior, point)):
         point = yield from _by_turns(prior, point, "auto" if support_prior == "auto" else "sparse")
     if support_prior == "flat":
         point = yield from descend_flat(prior, point, tol)

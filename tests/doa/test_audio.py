@@ -137,6 +137,7 @@ def test_a_band_that_aliases_throughout_is_warned_of():
         ({"signals": np.ones((8, LENGTH), complex)}, "use locate"),
         ({"positions": RING * 1000}, "in metres"),
         ({"band": (100, 9000)}, "half the rate"),
+        ({"signals": np.full((8, LENGTH), np.nan)}, "signals must be finite"),
         ({"rate": 0}, "rate must be positive"),
         ({"n_sources": 1}, "silent"),
     ],

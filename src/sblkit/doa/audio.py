@@ -78,7 +78,7 @@ def from_audio(
     AliasingWarning
         If different directions give the same data at even the lowest frequency that holds sound.
     """
-    signals = _recording(signals)
+    signals, peak = _recording(signals)
     geometry = Geometry(sensor_rows("signals", signals, positions), "azimuth")
     rate, speed = positive("rate", rate), positive("speed", speed)
     count = None if n_sources is None else checks.count("n_sources", n_sources, 0)
@@ -87,7 +87,6 @@ def from_audio(
     crossing = float(pdist(geometry.positions).max()) / speed
     length = _frame_length(signals.shape[1], rate, crossing)
     first, stop = _bin_range(band, rate, crossing, length)
-    peak = max(float(signals.max()), -float(signals.min())) or 1.0
     bins = analyse(signals, peak, length, first, stop)
 
     points, covariance = np.zeros((0, geometry.dim)), np.zeros((geometry.dim, 0) * 2)
@@ -126,11 +125,15 @@ def from_audio(
     )
 
 
-def _recording(signals: Any) -> Array:
-    array = checks.finite("signals", signals, (2,))
+def _recording(signals: Any) -> tuple[Array, float]:
+    """Return the samples, and the size of the largest."""
+    array = checks.numbers("signals", signals, (2,))
     if array.dtype.kind == "c":
         raise ValueError("signals must be real; for complex snapshots of one frequency, use locate")
-    return array
+    peak = max(float(array.max()), -float(array.min()))
+    if not math.isfinite(peak):
+        checks.finite("signals", array, (2,))
+    return array, peak or 1.0
 
 
 def _frame_length(samples: int, rate: float, crossing: float) -> int:

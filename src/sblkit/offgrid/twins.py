@@ -99,12 +99,13 @@ def _climb(rest: Scene, points: Array, ridge: float) -> tuple[Array, Array]:
     waves, (j, dim), w = rest.waves, points.shape, rest.waves.width
     phasors = waves.phasors(points)
     both = np.concatenate([waves.columns(phasors), waves.slopes(phasors)], 2)
-    own, weighted = (
-        a.reshape(-1, dim + 1, j, w).transpose(2, 0, 1, 3).reshape(j, -1, (dim + 1) * w)
-        for a in (both, rest.state.weigh(both))
+    shown = stacks.correlate(both, rest.state.residual) / rest.state.noise
+    own, weighted, Q = (
+        a.reshape(dim + 1, j, w, -1).swapaxes(0, 1).reshape(j, (dim + 1) * w, -1)
+        for a in (both.mT, rest.state.weigh(both).mT, shown)
     )
-    S = stacks.correlate(own, weighted)
-    Q = stacks.adjoint(own) @ rest.state.residual / rest.state.noise
+    # On long records, ``@`` would wake the threads of NumPy's BLAS beside those of SciPy's.
+    S = np.einsum("jam,jcm->jac", own.conj(), weighted)
     inverse = np.linalg.pinv(S[:, :w, :w] + ridge * np.eye(w), hermitian=True)
     x, taken = inverse @ Q[:, :w], S[:, w:, :w] @ inverse
     left = (Q[:, w:] - taken @ Q[:, :w]).reshape(j, dim, w, -1)

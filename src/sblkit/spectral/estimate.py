@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import eigh
 
 from sblkit.api import checks
 from sblkit.api.watching import warn
@@ -185,7 +186,7 @@ def _curve(
         root = np.hstack([root, 1j * root]) / math.sqrt(2)
     uptake = as_amplitudes(state.regress(waves.slopes(scene.phasors))[0])
     pair = (uptake[:, 0::2], -uptake[:, 1::2]) if waves.is_real else (uptake, 1j * uptake)
-    variances, axes = np.linalg.eigh(found.covariance[0, :, 0])
+    variances, axes = eigh(found.covariance[0, :, 0], check_finite=False)
     averager = np.zeros((1, len(Y))) if whitener.averager is None else whitener.averager.T
     phasors = scene.phasors[0][:, order]
     twins = []

@@ -17,6 +17,9 @@ PROMISING = 0.6
 # Waves within this many beamwidths of each other are neighbours.
 NEAR = 1.5
 
+# Merging different pairs of a clump leads to the same few answers, so only this many are tried.
+MOST_MERGES = 3
+
 
 class Care(NamedTuple):
     """How hard a search looks.
@@ -74,9 +77,8 @@ def reductions(scene: Scene, price: float, care: Care, batch: bool = True) -> It
     if len(first):
         gaps = offsets[first, second]
         worth = _separation_worth(scene.covariance(), first, second, gaps)
-        for pair in np.argsort(worth, kind="stable")[
-            : np.count_nonzero(worth < care.doubtful * price)
-        ]:
+        doubtful = np.count_nonzero(worth < care.doubtful * price)
+        for pair in np.argsort(worth, kind="stable")[: min(doubtful, MOST_MERGES)]:
             i, j = first[pair], second[pair]
             points, gamma = scene.points.copy(), scene.gamma.copy()
             gamma[i] += gamma[j]

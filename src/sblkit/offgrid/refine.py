@@ -42,7 +42,10 @@ DAMPING_STEP = 4.0
 # In a clump of waves the cost has a narrow, curved valley, which every useful step leaves. Up to
 # this many more steps lead back to it. They have `STIFF` times the damping that would halve the
 # first, so they move across the valley and hardly along it.
-CORRECTIONS, STIFF = 2, 30.0
+CORRECTIONS, STIFF = 2, 100.0
+
+# A valley is narrow if the curvature along it is below this share of the curvature across it.
+NARROW = 0.03
 
 # Added to the unit diagonal of the curvature, so that waves that coincide can be factored.
 RIDGES = (1e-14, 1e-14, 1e-10, 1e-6, 1e-2, 1e2)
@@ -171,11 +174,13 @@ def refine(
     for _ in range(most_steps):
         state, step = scene.state, _step(scene, damping)
         rounding = ROUNDING * scene.bands.n_rows * float((state.noise**-0.5).sum())
-        scene.converged = step.promise / 2 < enough + rounding
+        # Where a given noise is too small for the misfit, nats are inflated by as much.
+        inflation = max(float((state.misfit / state.noise).min()) / scene.bands.n_rows, 1.0)
+        scene.converged = step.promise / 2 < enough * inflation + rounding
         if scene.converged or state.cost - HOPE * (1.0 + damping) * step.promise > goal:
             break
         trial = scene.moved(step.points, step.gamma, step.noise)
-        for _ in range(CORRECTIONS if step.softness * STIFF < 1.0 else 0):
+        for _ in range(CORRECTIONS if step.softness < NARROW else 0):
             if trial.state.cost < state.cost:
                 break
             back = _step(trial, STIFF * step.softness)

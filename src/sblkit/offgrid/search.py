@@ -23,7 +23,7 @@ from sblkit.offgrid.waves import Waves
 MARGIN = 2.5
 
 # Moves are compared after a refinement of at most this many steps.
-ROUGH_STEPS = 20
+ROUGH_STEPS = 40
 
 # A start with more waves than this share of the rows may be a chance fit that no move can undo.
 TRUSTED = 0.25

@@ -6,7 +6,7 @@ pursuit of many waves costs about as much as one step of `refine`.
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -23,16 +23,16 @@ SPANNED = 1e-5
 MISSED = 0.1
 
 # What is missed hides weaker waves, which are found later. So a shortlist ends at a pick with
-# `HIDDEN` times the energy of the first, or with a novelty below `NOVEL`.
-HIDDEN, NOVEL = 0.02, 0.75
+# `HIDDEN` times the energy of the first, or with a likeness above `REPEAT`.
+HIDDEN, REPEAT = 0.02, 0.4
 
 # A pick is given the benefit of this many nats, since a refinement judges it afterwards.
 SLACK = 2.0
 
 # In few vectors, a crowd of waves can mask each other, as those not yet found pass for noise. So
-# picks go on until they are `PATIENCE` prices behind their best total, unless the noise is `QUIET`
-# times the data's power already.
-PATIENCE, FEW_VECTORS, QUIET = 2.0, 4.0, 0.03
+# picks go on until they are `PATIENCE` prices behind their best total. That needs noise of more
+# than `LOUD` times the data's power, and a first pick that explains more than that share of it.
+PATIENCE, FEW_VECTORS, LOUD = 2.0, 4.0, 0.03
 
 
 class Grid(NamedTuple):
@@ -51,8 +51,8 @@ class Pick(NamedTuple):
         In nats.
     energy : float
         What it would explain.
-    novelty : float
-        The share of its column that other waves do not span, over that of a typical column.
+    likeness : float
+        Its largest squared correlation with a wave or an earlier pick.
     point : ndarray of shape (dim,)
     gamma : float
     noise : ndarray of shape (B,)
@@ -61,7 +61,7 @@ class Pick(NamedTuple):
 
     gain: float
     energy: float
-    novelty: float
+    likeness: float
     point: Array
     gamma: float
     noise: Array
@@ -70,7 +70,7 @@ class Pick(NamedTuple):
 def pursue(scene: Scene, grid: Grid) -> Iterator[Pick]:
     """Yield the best wave of the grid, then the best one to follow it, and so on without end."""
     waves, bands, state, offer = scene.waves, scene.bands, scene.state, grid.columns
-    basis, residual, noise = state.basis, state.residual, state.noise
+    known, basis, residual, noise = state.columns, state.basis, state.residual, state.noise
     misfit, spare, width = state.misfit, state.spare, waves.width
     # Here s and q are those of unit noise, so that q / s is the energy that a column explains.
     s, q = offer.energy - offer.reach(basis), offer.reach(residual)
@@ -97,10 +97,13 @@ def pursue(scene: Scene, grid: Grid) -> Iterator[Pick]:
         fall = misfit / noise - left / lower + spare * np.log(noise / lower)
         gain = bands.weight * float(fall.sum() - np.log1p(reach).sum())
         point = grid.points[index]
-        novelty = float(own_s.sum() / offer.energy[:, own].sum() / spare.mean()) * bands.n_rows
-        yield Pick(gain, float(energy.sum()), novelty, point, gamma, lower)
+        columns = waves.columns(waves.phasors(point[None]))
+        overlap = waves.total(stacks.row_energy(stacks.correlate(known, columns))).max(initial=0.0)
+        likeness = overlap * width / dense.energy(stacks.energy(columns))
+        yield Pick(gain, float(energy.sum()), float(likeness), point, gamma, lower)
 
-        columns = waves.columns(waves.phasors(point[None])) * np.sqrt(prior)[:, None]
+        known = np.concatenate([known, columns], 2)
+        columns = columns * np.sqrt(prior)[:, None]
         for part in range(width):
             column = columns[:, :, part : part + 1]
             outside = column - stacks.matmul(basis, stacks.correlate(basis, column))
@@ -132,12 +135,14 @@ def shortlist(
 ) -> tuple[list[Pick], int]:
     """Return some picks, and how many of them may pay together; the j-th costs ``price(j)``."""
     bands, noise = scene.bands, scene.state.noise
-    may_mask = bands.weight * len(noise) <= FEW_VECTORS and noise[0] > QUIET
-    patience = PATIENCE * price(1) * may_mask
+    pursuit = islice(pursue(scene, grid), most)
+    first = next(pursuit)
+    may_mask = first.gain < price(1) and bands.weight * len(noise) <= FEW_VECTORS
+    may_mask &= bool(noise[0] > LOUD and first.energy > LOUD * scene.state.misfit[0])
     picks: list[Pick] = []
     surplus, best, paying = 0.0, 0.0, 0
-    for pick in islice(pursue(scene, grid), most):
-        if picks and (pick.energy < HIDDEN * picks[0].energy or pick.novelty < NOVEL):
+    for pick in chain([first], pursuit):
+        if picks and (pick.energy < HIDDEN * first.energy or pick.likeness > REPEAT):
             # It only makes up for the grid, so the earlier picks will gain as much for nothing.
             paying = len(picks) if surplus + pick.gain > best else paying
             break
@@ -150,7 +155,7 @@ def shortlist(
             hope -= bands.weight * bands.n_rows * math.log(max(1.0 - missed, MISSED))
         if hope > best:
             best, paying = hope, len(picks)
-        elif hope < best - patience:
+        elif hope < best - may_mask * PATIENCE * price(1):
             break
     return picks, paying
 

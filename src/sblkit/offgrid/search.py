@@ -25,6 +25,9 @@ MARGIN = 2.5
 # Moves are compared after a refinement of at most this many steps.
 ROUGH_STEPS = 40
 
+# A wave with a squared correlation above this is beside another: no sidelobe is as high.
+BESIDE = 0.05
+
 # A start with more waves than this share of the rows may be a chance fit that no move can undo.
 TRUSTED = 0.25
 
@@ -129,7 +132,9 @@ class Search:
         picks, paying = shortlist(scene, self.grid, room, lambda j: self._price(size + j))
         if paying > 1:
             yield joined(scene, picks[:paying])
-        if picks[0].gain > PROMISING * self._price(size + 1) and (paying or picks[0].novelty < 1):
+        # Only a pick beside another wave gains much when that has adjusted.
+        first = picks[0]
+        if first.gain > PROMISING * self._price(size + 1) and (paying or first.likeness > BESIDE):
             yield joined(scene, picks[:1])
 
     def _pruned(self, scene: Scene) -> Scene:

@@ -9,7 +9,8 @@ import sblkit as sbl
 from benchmarks.harness import Row, timed
 from benchmarks.waves import bound, circular, grid_sbl, matched, music, phases, rms, steering
 
-TRIALS, PEER_TRIALS, SEED = 200, 10, 0
+# Both sides are timed on the same share of the trials.
+TRIALS, TIMED, SEED = 200, 0.1, 0
 THREE = (-3.0, 2.5, 50.0)
 
 
@@ -36,17 +37,18 @@ def _line(
     def right(found: np.ndarray, angles: np.ndarray) -> bool:
         return len(found) == k and bool(np.abs(found - angles).max() < 1)
 
-    ours, results = timed(lambda: [sbl.doa.ula(Y) for Y, *_ in problems])
+    results = [sbl.doa.ula(Y) for Y, *_ in problems]
     kept = [(r, *p[1:]) for r, p in zip(results, problems, strict=True) if len(r.angles) == k]
     error = rms([r.angles - angles for r, angles, _ in kept])
     covered = np.mean([abs(r.angles - angles) < 1.96 * r.angle_errors for r, angles, _ in kept])
     grid = np.linspace(-90, 90, max(360, 8 * m) + 1)
-    A, few = steering(m, grid), problems[: max(1, trials * PEER_TRIALS // TRIALS)]
+    A, few = steering(m, grid), problems[: int(TIMED * trials)]
+    ours = timed(lambda: [sbl.doa.ula(Y) for Y, *_ in few])[0]
     theirs = timed(lambda: [grid_sbl(A, Y, k) for Y, *_ in few])[0]
     usual = np.mean([right(grid[music(A, Y, k)], angles) for Y, angles, _ in problems])
     return Row(
         f"ula: {m} sensors, {k} {'coherent ' * coherent}sources, {T} snapshots, {snr} dB",
-        ours / trials,
+        ours / len(few),
         "grid SBL in NumPy, told the count",
         theirs / len(few),
         f"right in {sum(right(r.angles, angles) for r, angles, _ in kept) / trials:.1%} "

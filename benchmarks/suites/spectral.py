@@ -36,16 +36,19 @@ def _ofdm(
     def fitted(A: np.ndarray, y: np.ndarray, used: np.ndarray) -> np.ndarray:
         return A @ np.linalg.lstsq(A[used], y)[0]
 
-    ours, means = timed(lambda: [sbl.spectral.lines(y, t).predict(every) for y, t, *_ in problems])
+    def estimates(some: list) -> list[np.ndarray]:
+        return [sbl.spectral.lines(y, t).predict(every) for y, t, *_ in some]
+
     grid = np.exp(-2j * np.pi * np.outer(every, np.arange(4 * prefix + 1) / 4) / carriers)
-    few = problems[: max(1, trials // 20)]
+    few = problems[: trials // 10]
+    ours, means = timed(estimates, few)[0], estimates(problems)
     theirs, picks = timed(lambda: [grid_sbl(grid[t], y[:, None], paths) for y, t, *_ in few])
     found = _db([error(mean, p[3]) for mean, p in zip(means, problems, strict=True)])
     oracle = _db([error(fitted(A, y, t), channel) for y, t, A, channel in problems])
     peer = _db([error(fitted(grid[:, i], *p[:2]), p[3]) for i, p in zip(picks, few, strict=True)])
     return Row(
         f"OFDM: {pilots} pilots of {carriers}, {paths} paths within {prefix} samples, {snr} dB",
-        ours / trials,
+        ours / len(few),
         "grid SBL in NumPy, told the count and the prefix",
         theirs / len(few),
         f"{found:.1f} dB, {found - oracle:.1f} from the oracle; peer {peer:.1f}",
@@ -111,6 +114,22 @@ def _clumped(name: str, starts: np.ndarray, length: float, trials: int = 100) ->
     )
 
 
+def _tight(m: int, k: int, snr: float, trials: int = 20) -> Row:
+    """Complex lines that lie 0.3 beamwidths apart on average."""
+    rng, t, problems = np.random.default_rng([SEED, m, k]), np.arange(m), []
+    for _ in range(trials):
+        y = np.exp(2j * np.pi * np.outer(t, 0.2 + rng.uniform(0, 0.3 * k / m, k))) @ phases(rng, k)
+        problems.append((y + 10 ** (-snr / 20) * circular(rng, m), y))
+    ours, results = timed(lambda: [sbl.spectral.lines(y) for y, _ in problems])
+    errors = [found.predict(t) - y for found, (_, y) in zip(results, problems, strict=True)]
+    return Row(
+        f"lines: {m} even complex samples, a clump of {k} lines, {snr} dB",
+        ours / trials,
+        quality=f"{np.mean([found.converged for found in results]):.0%} converged; "
+        f"the curve errs by {rms(errors) * 10 ** (snr / 20):.2f} noise stds",
+    )
+
+
 def run(data: Path | None) -> Iterator[Row]:
     yield _ofdm(64, 256, 6, 20, 32)
     yield _ofdm(64, 256, 6, 20, 16)
@@ -123,5 +142,6 @@ def run(data: Path | None) -> Iterator[Row]:
     yield _tones(64, 8, 80, real=True, even=True)
     yield _clumped("over 100 nights", np.arange(100), 0.2)
     yield _clumped("in two 10-day runs a year apart", np.array([0, 365]), 10)
+    yield _tight(200, 8, 100)
     yield _tones(2000, 30, 0, real=True, trials=10)
     yield _tones(100_000, 5, -20, real=True, trials=1)

@@ -74,6 +74,15 @@ def test_powers_noise_and_report():
     assert f"{found.angles[1]:.3f}" in pickle.loads(pickle.dumps(found)).summary()
 
 
+@pytest.mark.parametrize("T", [3, 100])
+def test_the_spectrum_is_that_of_the_beamformer(T):
+    Y = circular(np.random.default_rng(0), 12, T)
+    line, ring = sbl.doa.ula(Y), sbl.doa.locate(Y, RING, n_sources=1)
+    around = plane_waves(RING, ring.grid, ring.elevations.repeat(len(ring.grid)))
+    for found, A in (line, steering(12, line.grid)), (ring, around):
+        assert_allclose(found.spectrum, np.mean(abs(A.conj().T @ Y / 12) ** 2, 1), atol=1e-5)
+
+
 @pytest.mark.parametrize("T", [1, 30])
 def test_without_noise_a_source_is_reported_once_and_exactly(T):
     angles = [-41.234, 7.77, 12.01]
@@ -217,6 +226,7 @@ def test_degenerate_problems_give_finite_answers(seed):
     Y.flags.writeable = False
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         found = sbl.doa.locate(Y, positions)
+    assert found.converged
     for field in found.angles, found.angle_errors, found.powers, found.noise_variance:
         assert np.isfinite(field).all()
 

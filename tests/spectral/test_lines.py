@@ -201,5 +201,35 @@ def test_degenerate_problems_give_finite_answers(seed):
     y.flags.writeable = False
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         found = sbl.spectral.lines(y, t)
+    assert found.converged
     for field in found.frequency_errors, found.amplitude_errors, *found.predict(t + 0.1, True):
         assert np.isfinite(field).all()
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_tight_clumps_converge_to_the_curve(seed):
+    rng, is_real = np.random.default_rng(seed), seed % 2
+    m, k, noise = rng.choice([30, 100]), rng.integers(3, 7), rng.choice([0, 1e-7, 1e-4])
+    t = np.arange(m) if seed % 3 else rng.uniform(0, m, m)
+    f, a = 0.2 + rng.uniform(0, rng.choice([0.05, 0.3]) * k / m, k), circular(rng, k)
+    found = sbl.spectral.lines(observe(rng, t, is_real, noise, f, a), t)
+    assert found.converged
+    error = found.predict(t) - observe(rng, t, is_real, 0, f, a)
+    assert np.mean(abs(error) ** 2) ** 0.5 < max(noise, 1e-6)
+
+
+def test_a_given_noise_that_is_far_too_small_still_converges():
+    rng = np.random.default_rng(0)
+    for t in rng.uniform(0, 32, (4, 32)):
+        assert sbl.spectral.lines(observe(rng, t, True), t, noise_variance=1e-30).converged
+
+
+@pytest.mark.parametrize(("m", "k", "is_real"), [(12, 4, False), (64, 14, False), (150, 16, True)])
+def test_a_crowd_of_equal_lines_is_not_taken_for_noise(m, k, is_real):
+    rng, counts = np.random.default_rng(0), []
+    for _ in range(8):
+        t = np.arange(m) if m < 20 else rng.choice(3 * m, m, replace=False)
+        f = (np.sort(rng.uniform(1, m / (1 + is_real) - k - 1, k)) + np.arange(k)) / m
+        y = observe(rng, t, is_real, 0.03, f, np.exp(2j * np.pi * rng.random(k)))
+        counts.append(len(sbl.spectral.lines(y, t).frequencies))
+    assert counts.count(k) >= 7

@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import numpy as np
 from scipy.fft import irfft, rfft
-from scipy.linalg import svd
 
 from sblkit.api import checks
 from sblkit.api.result import Z95
@@ -59,7 +58,7 @@ def sensor_rows(name: str, data: Array, positions: Any) -> Array:
             f"{name} has shape {data.shape}, so {len(data)} sensors, but positions lists "
             f"{len(array)}{hint}"
         )
-    return np.pad(array, ((0, 0), (0, 3 - array.shape[1])))
+    return np.concatenate([array, np.zeros((len(array), 3 - array.shape[1]))], 1)
 
 
 class Geometry:
@@ -75,9 +74,9 @@ class Geometry:
 
     def __init__(self, positions: Array, kind: Literal["broadside", "azimuth"]) -> None:
         self.kind, centred = kind, positions - positions.mean(0)
-        if not np.ptp(positions, axis=0).any():
+        if (positions == positions[0]).all():
             raise ValueError("a direction needs sensors in at least two different places")
-        _, spread, axes = svd(np.vstack([centred, np.zeros((1, 3))]), full_matrices=False)
+        _, spread, axes = np.linalg.svd(np.concatenate([centred, np.zeros((1, 3))]), False)
         self.dim = int(np.count_nonzero(spread > FLAT * spread[0]))
         self.axes = axes[: self.dim]
         if self.dim == 1:

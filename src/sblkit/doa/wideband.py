@@ -22,7 +22,8 @@ from sblkit.offgrid.waves import Waves
 # A bin is used if its coherence is this many standard deviations above that of noise.
 SIGNIFICANT = 3.0
 
-# Neighbouring bins say much the same, so no more than this many are used.
+# Neighbouring bins say much the same, so no more than this many are used. With 64, the errors in
+# simulated rooms were a tenth smaller, and a call took a quarter longer.
 MOST_BINS = 40
 
 # The shares of diffuse sound in the noise that a bin can choose from.
@@ -33,8 +34,10 @@ DIFFUSE = np.array([0.0, 0.5, 0.8])
 LEAST_NOISE = 1e-2
 MOST_SNAPSHOTS = 250.0
 
-# That misfit outweighs the last few nats, so weak echoes are not worth a thorough search.
-CARE = Care(rough=1.0, final=0.3, promising=1.0, doubtful=1.0)
+# That misfit outweighs the last few nats, so weak echoes are not worth a thorough search, and the
+# last refinement may leave `TOLERANCE` nats.
+CARE = Care(rough=1.0, promising=1.0, doubtful=1.0)
+TOLERANCE = 0.3
 
 # The most waves that are fitted, echoes included, unless more sources are asked for.
 MOST_ARRIVALS = 8
@@ -108,8 +111,8 @@ def arrivals(waves: Waves, bins: Bins, least: int, noise: float) -> Scene:
     scene = search.run(None)
     points, gamma = huddles(waves, scene.points, scene.gamma, SPLIT)
     if len(points) < len(scene):
-        scene = refine(scene.moved(points, gamma), CARE.final)
-    return scene if len(scene) >= least else search.run(least, scene)
+        scene = scene.moved(points, gamma)
+    return refine(scene if len(scene) >= least else search.run(least, scene), TOLERANCE)
 
 
 def _grid(waves: Waves, whitener: Array) -> Grid:
@@ -171,7 +174,7 @@ def source_covariance(scene: Scene, chosen: Array) -> Array:
     The curvature of the evidence knows only of noise. Reverberation shows in how far the parts of
     the band disagree about a direction, which is measured as in a cluster-robust covariance.
     """
-    covariance, (k, dim) = scene.covariance(), scene.points.shape
+    covariance, (k, dim) = scene.covariance, scene.points.shape
     if not k:
         return covariance
     forces = scene.derivatives.band_gradients[:, k:] * scene.bands.weight

@@ -15,6 +15,9 @@ import numpy as np
 from sblkit.linalg import dense, stacks
 from sblkit.linalg.dense import Array
 
+# With more complex vectors than this, independent amplitudes tell waves apart.
+FEW_VECTORS = 4.0
+
 
 @lru_cache(maxsize=32)
 def identity(k: int) -> Array:
@@ -40,6 +43,11 @@ class Bands(NamedTuple):
     n_rows: float
     least_noise: float | Array
     most_noise: float = math.inf
+
+    @property
+    def is_scant(self) -> bool:
+        """Whether there is one band, of so few vectors that waves can hide each other."""
+        return len(self.data) == 1 and self.weight <= FEW_VECTORS
 
     def bounded(self, noise: Array) -> Array:
         """Return the nearest noise variances that are allowed."""

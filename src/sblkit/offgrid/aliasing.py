@@ -37,8 +37,12 @@ class Period(NamedTuple):
 
 def typical_gap(positions: Array) -> float:
     """Return the median gap between distinct ``positions``, which is one of the gaps."""
-    gaps = np.diff(np.sort(positions))
-    return float(_lower_median(gaps[gaps > 0]))
+    return float(_lower_median(np.diff(_distinct(positions))))
+
+
+def _distinct(positions: Array) -> Array:
+    ordered = np.sort(positions)
+    return ordered[np.concatenate([[True], ordered[1:] > ordered[:-1]])]
 
 
 def _lower_median(values: Array) -> Array:
@@ -47,8 +51,9 @@ def _lower_median(values: Array) -> Array:
 
 def period(positions: Array, longest: float) -> Period | None:
     """Return the least shift, up to ``longest``, under which waves on a line look the same."""
-    distinct, typical = np.unique(positions), typical_gap(positions)
-    gaps = np.diff(distinct)
+    distinct = _distinct(positions)
+    gaps = distinct[1:] - distinct[:-1]
+    typical = float(_lower_median(gaps))
     orders = np.arange(1, min(int(longest * typical * (1 + ALIKE)), 2**14) + 1)
     cycles = orders[:, None] * (gaps[:SAMPLE] / typical)
     plausible = _lower_median(np.abs(cycles - cycles.round())) < 2 * ALIKE / orders

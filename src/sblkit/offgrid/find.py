@@ -8,7 +8,7 @@ from sblkit.inference.shared import Bands
 from sblkit.linalg.dense import Array
 from sblkit.offgrid.coherence import is_coherent, principal_components
 from sblkit.offgrid.pursuit import Grid
-from sblkit.offgrid.refine import Scene, reweigh
+from sblkit.offgrid.refine import Scene, refine, reweigh
 from sblkit.offgrid.search import Search, capacity
 from sblkit.offgrid.twins import Rivals
 from sblkit.offgrid.waves import Waves
@@ -46,20 +46,22 @@ def find(waves: Waves, bands: Bands, grid: Grid, count: Any, name: str) -> Found
         raise ValueError(f"{name}={count} is more than these data can determine, which is {most}")
     most = max(MOST_WAVES, count or 0)
     search = Search(waves, bands, grid, most)
-    scene = best = search.run(count)
+    scene = search.run(count)
     components = principal_components(scene) if is_coherent(scene) else None
     if components is not None and (count or 0) <= capacity(waves, components):
         second = Search(waves, components, grid, most)
         second.has_twins = search.has_twins
-        best = second.run(count, scene)
+        best = refine(second.run(count, scene))
         scene = reweigh(scene.moved(best.points, best.gamma))
+    else:
+        scene = best = refine(scene)
     if count is None and len(scene) >= MOST_WAVES:
         warn(
             f"The search stopped at {MOST_WAVES} components, so the data may not be a sum of a "
             f"few. What is left counts as noise; pass a larger {name} to go on."
         )
     warn_of(None if best.converged else "the off-grid refinement was still moving")
-    covariance = best.covariance() * _noise_correction(best)
+    covariance = best.covariance * _noise_correction(best)
     noise = scene.state.noise * _noise_correction(scene)
     scene = scene.moved(scene.points, scene.gamma, noise)
     return Found(scene, covariance, search.rivals(scene), best.converged)

@@ -23,16 +23,16 @@ SPANNED = 1e-5
 MISSED = 0.1
 
 # What is missed hides weaker waves, which are found later. So a shortlist ends at a pick with
-# `HIDDEN` times the energy of the first, or with a likeness above `REPEAT`.
+# `HIDDEN` times the energy of the first, or, once it pays, with a likeness above `REPEAT`.
 HIDDEN, REPEAT = 0.02, 0.4
 
 # A pick is given the benefit of this many nats, since a refinement judges it afterwards.
 SLACK = 2.0
 
-# In few vectors, a crowd of waves can mask each other, as those not yet found pass for noise. So
-# picks go on until they are `PATIENCE` prices behind their best total. That needs noise of more
-# than `LOUD` times the data's power, and a first pick that explains more than that share of it.
-PATIENCE, FEW_VECTORS, LOUD = 2.0, 4.0, 0.03
+# In few vectors, waves can mask each other, as those not yet found pass for noise. So if the first
+# pick explains the share `LOUD` of the residual, picks go on until they are `PATIENCE` prices short
+# of their best total. A residual below that share of the data is seldom more than noise.
+LOUD, PATIENCE, QUIET_PATIENCE = 0.03, 2.0, 0.5
 
 
 class Grid(NamedTuple):
@@ -81,10 +81,8 @@ def pursue(scene: Scene, grid: Grid) -> Iterator[Pick]:
         score = explained[0] if len(s) == 1 else np.einsum("b,bn->n", 1 / noise, explained)
         index = int((score if width == 1 else score[::2] + score[1::2]).argmax())
         own = slice(index * width, (index + 1) * width)
-        own_s, energy = (
-            np.maximum(s[:, own], spanned[:, own], dtype=float),
-            explained[:, own].sum(1),
-        )
+        own_s = np.maximum(s[:, own], spanned[:, own], dtype=float)
+        energy = explained[:, own].sum(1)
 
         floor = SPANNED * misfit
         lower = bands.bounded(np.maximum(misfit - energy, floor) / np.maximum(spare - width, 1.0))
@@ -137,14 +135,14 @@ def shortlist(
     bands, noise = scene.bands, scene.state.noise
     pursuit = islice(pursue(scene, grid), most)
     first = next(pursuit)
-    may_mask = first.gain < price(1) and bands.weight * len(noise) <= FEW_VECTORS
-    may_mask &= bool(noise[0] > LOUD and first.energy > LOUD * scene.state.misfit[0])
+    may_mask = bands.is_scant and first.gain < price(1)
+    may_mask &= bool(first.energy > LOUD * scene.state.misfit[0])
+    patience = may_mask * price(1) * (PATIENCE if noise[0] > LOUD else QUIET_PATIENCE)
     picks: list[Pick] = []
     surplus, best, paying = 0.0, 0.0, 0
     for pick in chain([first], pursuit):
-        if picks and (pick.energy < HIDDEN * first.energy or pick.likeness > REPEAT):
-            # It only makes up for the grid, so the earlier picks will gain as much for nothing.
-            paying = len(picks) if surplus + pick.gain > best else paying
+        repeats = pick.likeness > REPEAT and surplus > SLACK * len(picks)
+        if repeats or pick.energy < HIDDEN * first.energy:
             break
         picks.append(pick)
         surplus += pick.gain + SLACK - price(len(picks))
@@ -155,7 +153,7 @@ def shortlist(
             hope -= bands.weight * bands.n_rows * math.log(max(1.0 - missed, MISSED))
         if hope > best:
             best, paying = hope, len(picks)
-        elif hope < best - may_mask * PATIENCE * price(1):
+        elif hope < best - patience:
             break
     return picks, paying
 

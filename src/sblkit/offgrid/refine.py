@@ -20,6 +20,9 @@ from sblkit.offgrid.waves import Waves
 # A wave this far below the noise, after summing over the rows, is as good as absent.
 FAINT = 1e-6
 
+# Nats that a further step may promise. At 1e-3, a point is within 0.05 standard errors of its best.
+TOLERANCE = 1e-3
+
 # Even a clump of waves without noise settles in a fraction of this many steps.
 MOST_STEPS = 300
 
@@ -87,8 +90,14 @@ class Scene:
         """The gradient and curvature of the cost."""
         return Derivatives(self)
 
+    @cached_property
+    def step(self) -> "Step":
+        """The Gauss-Newton step, without damping."""
+        return _step(self, 0.0)
+
+    @cached_property
     def covariance(self) -> Array:
-        """Return the covariance of the points, of shape (dim, k, dim, k).
+        """The covariance of the points, of shape (dim, k, dim, k).
 
         It is at most about that of a wave which could be anywhere.
         """
@@ -101,7 +110,10 @@ class Scene:
 
 
 class Derivatives:
-    """Derivatives of the cost in log gamma of every wave, and then in each coordinate."""
+    """Derivatives of the cost in log gamma of every wave, and then in each coordinate.
+
+    ``slope_precision`` and ``slope_scores`` are S and Q of the slopes of the columns.
+    """
 
     def __init__(self, scene: Scene) -> None:
         waves, state = scene.waves, scene.state
@@ -110,7 +122,7 @@ class Derivatives:
         self._scale = np.concatenate([scene.gamma / 2, *[scene.gamma] * dim])
         self._scales = 2 * self._scale * self._scale[:, None]
         S, Q = state.precision(waves.slopes(scene.phasors))
-        count = len(S)
+        count, self.slope_precision, self.slope_scores = len(S), S[:, c:, c:], Q[:, c:]
         self._S = S.reshape(count, dim + 1, c, dim + 1, c)
         edge = self._S[:, :, :, 0]
         shown = stacks.row_products(Q.reshape(count, dim + 1, c, Q.shape[2]), Q[:, None, :c])
@@ -165,14 +177,14 @@ def _projector(barred: Array) -> Array | None:
 
 
 def refine(
-    scene: Scene, tolerance: float, most_steps: int = MOST_STEPS, goal: float = math.inf
+    scene: Scene, tolerance: float = TOLERANCE, most_steps: int = MOST_STEPS, goal: float = math.inf
 ) -> Scene:
     """Descend until a step promises under ``tolerance`` nats, or a cost of ``goal`` is hopeless."""
     # Each band has a noise variance to settle, so the promises of many add up to more.
     enough = tolerance * len(scene.bands.data) ** 0.5 / scene.bands.weight
     damping = 0.0
     for _ in range(most_steps):
-        state, step = scene.state, _step(scene, damping)
+        state, step = scene.state, _step(scene, damping) if damping else scene.step
         rounding = ROUNDING * scene.bands.n_rows * float((state.noise**-0.5).sum())
         # Where a given noise is too small for the misfit, nats are inflated by as much.
         inflation = max(float((state.misfit / state.noise).min()) / scene.bands.n_rows, 1.0)
@@ -192,7 +204,7 @@ def refine(
     return scene
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     """Where a step ends, the slope of the cost's fall along it, and the damping that halves it."""
 
     points: Array
@@ -202,7 +214,7 @@ class _Step(NamedTuple):
     softness: float
 
 
-def _step(scene: Scene, damping: float) -> _Step:
+def _step(scene: Scene, damping: float) -> Step:
     (k, dim), state, pull = scene.points.shape, scene.state, -scene.derivatives.gradient
     reach = np.concatenate([[math.inf], REACH / scene.waves.aperture]).repeat(k)
     barred = scene.waves.domain.barred(scene.points, pull[k:].reshape(dim, k).T)
@@ -218,7 +230,7 @@ def _step(scene: Scene, damping: float) -> _Step:
     # For a strong wave the step is 2 (q - s) / (q + s), and the best factor is q / s.
     limit = 2 * (LEAP - 1) / (LEAP + 1)
     growth = np.minimum(np.maximum(step[:k], -limit), limit)
-    return _Step(
+    return Step(
         scene.points + step[k:].reshape(dim, k).T,
         scene.gamma * (2 + growth) / (2 - growth),
         state.noise * np.exp(change / (1.0 + damping)),

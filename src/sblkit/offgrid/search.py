@@ -12,7 +12,7 @@ import numpy as np
 
 from sblkit.inference.shared import Bands
 from sblkit.linalg import stacks
-from sblkit.offgrid.moves import PROMISING, THOROUGH, Care, reductions
+from sblkit.offgrid.moves import PROMISING, THOROUGH, Care, reductions, splits
 from sblkit.offgrid.pursuit import Grid, joined, pursue, shortlist
 from sblkit.offgrid.refine import Scene, refine
 from sblkit.offgrid.twins import Rivals, rivals
@@ -25,8 +25,8 @@ MARGIN = 2.5
 # Moves are compared after a refinement of at most this many steps.
 ROUGH_STEPS = 40
 
-# A wave with a squared correlation above this is beside another: no sidelobe is as high.
-BESIDE = 0.05
+# A wave with a squared correlation above this is beside another: within 0.65 beamwidths.
+BESIDE = 0.2
 
 # A start with more waves than this share of the rows may be a chance fit that no move can undo.
 TRUSTED = 0.25
@@ -55,15 +55,15 @@ class Search:
         self.waves, self.bands, self.grid = waves, bands, grid
         self.care, self._rough = care, (care.rough, ROUGH_STEPS)
         self.room = min(capacity(waves, bands), most)
-        self._noise_is_free = bands.most_noise == math.inf
         self.has_twins = True
         self._dim = waves.positions.shape[1]
         self._base_price = math.log(1 + waves.domain.size(waves.aperture)) + MARGIN + self._dim
 
     def run(self, count: int | None, start: Scene | None = None) -> Scene:
-        """Return the best waves, or the best ``count`` of them; ``start`` is one more guess."""
-        noise = self.bands.bounded(stacks.energy(self.bands.data) / self.bands.n_rows)
-        scene = Scene(self.waves, self.bands, np.zeros((0, self._dim)), np.zeros(0), noise)
+        """Return the best waves, or the best ``count`` of them, refined only roughly.
+
+        ``start`` is one more guess, from data with more noise.
+        """
         starts = []
         if start is not None and len(start) <= self.room:
             least = self.bands.bounded(np.zeros(1))
@@ -71,7 +71,9 @@ class Search:
                 self._pruned(Scene(self.waves, self.bands, start.points, start.gamma, least))
             )
         if not starts or len(starts[0]) > TRUSTED * self.bands.n_rows:
-            starts.append(scene)
+            noise = self.bands.bounded(stacks.energy(self.bands.data) / self.bands.n_rows)
+            nowhere = np.zeros((0, self._dim))
+            starts.append(Scene(self.waves, self.bands, nowhere, np.zeros(0), noise))
         scene = min(map(self._grown, starts), key=self._objective)
         while count is not None and len(scene) < count:
             scene = refine(joined(scene, [next(pursue(scene, self.grid))]), *self._rough)
@@ -83,7 +85,7 @@ class Search:
             scene = min(trials, key=lambda trial: trial.state.cost)
         while count and (better := self._first_better(self._hops(scene), scene)):
             scene = better
-        return refine(scene, self.care.final)
+        return scene
 
     def rivals(self, scene: Scene) -> list[Rivals]:
         """Return the twins of the waves. They come from the sampling, so none once means never."""
@@ -93,19 +95,19 @@ class Search:
 
     def _price(self, k: int) -> float:
         """Return the price of the ``k``-th wave, in nats."""
-        if not self._noise_is_free:
+        if self.bands.most_noise < math.inf:
             return self._base_price
         # Each coordinate takes a number from those that show the noise, which then looks small.
         numbers = 2 * self.bands.weight * len(self.bands.data)
         spare = numbers * max(self.bands.n_rows - k * self.waves.width, 1.0) - k * self._dim
         return self._base_price * (1 + k * self._dim / max(spare, 0.5))
 
-    def _objective(self, scene: Scene) -> float:
-        surcharge = float(self.waves.domain.surcharge(scene.points).sum())
-        return self.bands.weight * scene.state.cost + self._prices(len(scene)) + surcharge
-
     def _prices(self, k: int) -> float:
         return sum(map(self._price, range(1, k + 1)))
+
+    def _objective(self, scene: Scene) -> float:
+        surcharge = self.waves.domain.surcharge(scene.points).sum()
+        return float(self.bands.weight * scene.state.cost + self._prices(len(scene)) + surcharge)
 
     def _break_even(self, scene: Scene, k: int) -> float:
         """Return the cost at which ``k`` waves would be as good as ``scene``."""
@@ -127,15 +129,17 @@ class Search:
         return next(better, None)
 
     def _additions(self, scene: Scene) -> Iterator[Scene]:
-        """Yield the scene with all the picks that pay their price, and with the first alone."""
+        """Yield the scene with all the picks that pay, with the first alone, and with a split."""
         room, size = self.room - len(scene), len(scene)
         picks, paying = shortlist(scene, self.grid, room, lambda j: self._price(size + j))
         if paying > 1:
             yield joined(scene, picks[:paying])
-        # Only a pick beside another wave gains much when that has adjusted.
+        # Only a pick beside another wave gains much more when that has adjusted.
         first = picks[0]
         if first.gain > PROMISING * self._price(size + 1) and (paying or first.likeness > BESIDE):
             yield joined(scene, picks[:1])
+        if size and self.bands.is_scant:
+            yield from splits(scene, self._price(size + 1))
 
     def _pruned(self, scene: Scene) -> Scene:
         """Refine, and then drop, merge or move waves while that lowers J."""

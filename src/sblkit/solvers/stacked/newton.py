@@ -29,7 +29,7 @@ RESOLVED = 1e-11
 
 # Problems take a step in groups of like size, whose largest array has about this many entries.
 # Smaller groups spend their time in Python, and larger ones in padding and in waiting for memory.
-GROUP_ENTRIES = 2**17
+GROUP_ENTRIES = 2**18
 
 # After the last length a problem returns to its best point, and takes a more damped step.
 BACKING_OFF = np.array([*LENGTHS, 0.0])

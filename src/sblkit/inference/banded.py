@@ -27,7 +27,8 @@ class BandEngine(Engine):
 
     def __init__(self, problem: ProductProblem, gram: GramBand, rng: np.random.Generator) -> None:
         super().__init__(problem, False, rng)
-        self.gram, self._energy = gram, self.space.get(problem.energy)[gram.order]
+        self.gram = gram
+        self._energy = self._take(problem.energy + 0.0 * problem.reached)
         self._widest = 1.0 / (gram.rounding * self._energy)
         self._back = np.argsort(gram.order)
 

@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
     mean : array of shape (r, n)
     cavity : array of shape (r, n)
         What the data say of each coefficient, without its own prior.
-    doubt : array of shape (n,)
+    doubt : array of shape (n,) or (1,)
         The variance of that.
     errors : array of shape (p, n), or None
         Draws from the posterior, less its mean. `Engine.sharpen` always gives them.

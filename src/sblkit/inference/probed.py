@@ -20,8 +20,8 @@ from sblkit.model.product_problem import ProductProblem
 # are reported take this many batches of them.
 OWN_PROBES, BATCHES = 12, 4
 
-# Pooled doubts use enough probes for this many noise samples, which fix the noise within 2%.
-POOLED_SAMPLES = 4096
+# Pooled doubts use enough probes for this many noise samples, which fix them within about 4%.
+POOLED_SAMPLES = 1024
 
 # Runs are taken to be alike up to this many times the scatter that chance gives them, since the
 # weights make that somewhat larger than for equal terms.
@@ -30,6 +30,9 @@ CHANCE_MARGIN = 1.2
 # A column leaves the pool if its squared error is this many times too large, over the root of the
 # number of probes. Its share of the prior variance is capped, or the doubt would be infinite.
 OUTLIER, MOST_LEFT = 14.0, 0.9
+
+# If outliers hold more than this share of the posterior variance, they get probes enough for them.
+HIDDEN = 0.1
 
 # The luck of the probes is corrected to first order, which holds only within this factor.
 MOST_LUCK = 4.0
@@ -53,12 +56,12 @@ CANCELLED = 1e-3
 DETERMINANT_SAMPLES, DETERMINANT_PROBES = 2**15, 16
 
 # Its solves shrink the squared residual by this factor. The quadrature's error falls as fast.
-DETERMINANT_ERROR = 1e-6
+DETERMINANT_ERROR = 1e-4
 
 
 def probe_count(m: int, pooled: bool) -> int:
     """Return the number of probes for a problem of ``m`` rows."""
-    return min(OWN_PROBES, max(2, math.ceil(POOLED_SAMPLES / m))) if pooled else OWN_PROBES
+    return min(OWN_PROBES, math.ceil(POOLED_SAMPLES / m)) if pooled else OWN_PROBES
 
 
 class Prober(Engine):
@@ -131,14 +134,22 @@ class Prober(Engine):
         A solve hardly moves in directions that the data do not see. So these probes start from
         the prior, where the others start from an error that is taken to be small.
         """
-        xp, variance = self.space.xp, estimate.variance
+        space, xp, variance = self.space, self.space.xp, estimate.variance
         system = _System(self.problem, variance, estimate.noise, estimate.doubt)
-        offsets, noises = xp.sqrt(variance) * self._draws, self._noises * -math.sqrt(estimate.noise)
-        probes = system.solve(noises, offsets, offsets, PROBE_ERROR * self._count / FINAL_CARE)
-        doubt = self._doubt(system, probes)
-        left = xp.clip(self._left(system, probes), None, MOST_LEFT)
-        bar = (1.0 + OUTLIER / math.sqrt(self._count)) * doubt / (variance + doubt)
-        return estimate._replace(doubt=xp.where(left > bar, variance * left / (1.0 - left), doubt))
+        for count in sorted({self._count, OWN_PROBES}):
+            self._count = count
+            self._draw()
+            offsets = xp.sqrt(variance) * self._draws
+            noises = self._noises * -math.sqrt(estimate.noise)
+            probes = system.solve(noises, offsets, offsets, PROBE_ERROR * count / FINAL_CARE)
+            doubt, left = self._doubt(system, probes), self._left(system, probes)
+            hidden = left > (1.0 + OUTLIER / count**0.5) * doubt / (variance + doubt)
+            if space.total(space.mask(hidden) * left * variance) <= HIDDEN * space.total(
+                left * variance
+            ):
+                break
+        left = xp.clip(left, None, MOST_LEFT)
+        return estimate._replace(doubt=xp.where(hidden, variance * left / (1.0 - left), doubt))
 
     def _left(self, system: "_System", probes: "_Solved") -> Tensor:
         """Return the share of each prior variance that is left in the probes' errors."""
@@ -162,7 +173,10 @@ class Prober(Engine):
         return xp.maximum(doubt, least)
 
     def _pooled_ratio(self, above: Tensor, below: Tensor) -> Tensor:
-        """Return the ratio of the sums over each run, shrunk as far as the runs are alike."""
+        """Return the ratio of the sums over each run, shrunk as far as the runs are alike.
+
+        If all are alike it has shape (1,), which spares much of the work that follows.
+        """
         space, xp, n = self.space, self.space.xp, above.shape[0]
         padding = space.full(-n % RUN, 0.0)
         above, below = (
@@ -174,7 +188,9 @@ class Prober(Engine):
         logs = logs - space.total(below * logs) / total
         scatter = space.total(below * logs * logs) / total
         chance = (1 if self.problem.operator.is_complex else 2) / (RUN * self._count)
-        ratio = xp.exp(logs * max(0.0, 1.0 - CHANCE_MARGIN * chance / (scatter + TINY)))
+        if scatter <= CHANCE_MARGIN * chance:
+            return space.full(1, space.total(above) / total)
+        ratio = xp.exp(logs * (1.0 - CHANCE_MARGIN * chance / scatter))
         ratio = ratio * (space.total(above / ratio) / total)
         return xp.reshape(xp.broadcast_to(ratio[:, None], (ratio.shape[0], RUN)), (-1,))[:n]
 

@@ -37,6 +37,12 @@ KINSHIPS = (0.1, 0.3, 0.6, 0.85, 0.95)
 # sides. The distances are learned, and so include the length of an image's rows.
 DISTANCES = 4
 
+# The distances are learned after this many steps with kinship: early, and on clearer readings.
+SURVEYS = (2, 6)
+
+# While there is no kinship, it is looked for once in this many steps.
+RETRY = 5
+
 # Each step up that list must gain this many nats, so that chance alone does not climb it.
 KINSHIP_PRICE = 5.0
 
@@ -90,7 +96,7 @@ class ClusteredMixture:
         self.variances = SPREADS * problem.host.n_rows / (n * density)
         self._floors = FAINT
         self._clustered = clustered and problem.groups.count > 2 * DISTANCES
-        self._distances, self._kin_steps, self.kinship = [1], 0, 0.0
+        self._distances, self._steps, self._kin_steps, self.kinship = [1], 0, 0, 0.0
 
     def update(self, power: Tensor, doubt: Tensor) -> Belief:
         """Return the belief for readings of this ``power``, and take a step of EM."""
@@ -98,24 +104,23 @@ class ClusteredMixture:
         space, xp, groups = problem.space, problem.space.xp, problem.groups
         clarity = self._scale / doubt
         # Columns that the data hardly see must not raise the floors of the others.
-        typical = (space.total(problem.reached) + TINY) / (
-            space.total(clarity * problem.reached) + TINY
-        )
+        typical = (problem.n_reached + TINY) / (space.total(clarity * problem.reached) + TINY)
         reach = space.put(np.maximum(self.variances, self._floors * typical)[:, None]) * clarity
-        gains = reach / (1.0 + reach)
-        fits = groups.total(problem.host.weight * (gains * (power / doubt) - xp.log1p(reach)))
-        members, evidence = self._classify(fits)
-        self._learn_weights(members)
+        gains, weight = reach / (1.0 + reach), problem.host.weight
+        fits = gains * (power * (weight / doubt))
+        fits -= weight * xp.log1p(reach)
+        members, evidence = self._classify(groups.total(fits))
+        inclusion = xp.sum(members, axis=0)
+        self._learn_weights(members, inclusion)
         first = groups.spread(members) * gains
         second = first * gains
-        variances = xp.vecdot(second, power / self._scale) / (xp.sum(first, axis=1) + TINY)
-        self.variances = space.get(variances)
+        self.variances = space.get(second @ (power / self._scale) / (xp.sum(first, axis=1) + TINY))
         shrinkage = xp.sum(first, axis=0)
         scatter = xp.clip(xp.sum(second, axis=0) - shrinkage * shrinkage, 0.0, None)
         variance = shrinkage * doubt + power * scatter
         # Rounding hides what a wide slab leaves, so the least that any slab leaves is a floor.
         left = xp.maximum(1.0 - shrinkage, 1.0 / (1.0 + xp.max(reach, axis=0)))
-        return Belief(shrinkage, left, variance, xp.sum(members, axis=0), evidence)
+        return Belief(shrinkage, left, variance, inclusion, evidence)
 
     def plainer(self, power: Tensor, doubt: Tensor, belief: Belief) -> tuple[Self, Belief] | None:
         """Return this mixture without faint slabs, if more doubt explains the readings as well.
@@ -125,7 +130,7 @@ class ClusteredMixture:
         if self._floors is PLAIN:
             return None
         problem, space, plain = self._problem, self._problem.space, copy(self)
-        plain._floors, strength, count = PLAIN, power / doubt, space.total(problem.reached)
+        plain._floors, strength, count = PLAIN, power / doubt, problem.n_reached
         other, inflation = plain.update(power, doubt), 1.0
         for _ in range(PLAIN_STEPS):
             if problem.host.noise is None:
@@ -156,21 +161,22 @@ class ClusteredMixture:
         fits -= top
         slabs, zero = xp.exp(fits), xp.exp(-top)
         total = float(self.weights[0]) * zero + space.put(self.weights[1:]) @ slabs
-        slabs, zero = slabs / total, zero / total
+        slabs /= total
         members = slabs * space.put(self.weights[1:, None])
         evidence = space.total(top + xp.log(total))
-        if not self._clustered:
+        self._steps += 1
+        if not self._clustered or not (self.kinship or self._steps % RETRY == 1):
             return members, evidence
         # The neighbours are judged on their own readings, or a group would hear its own echo.
         near = self._neighbours(members)
-        zero *= xp.clip(1.0 - xp.sum(near, axis=0), 0.0, None)
+        zero *= xp.clip(1.0 - xp.sum(near, axis=0), 0.0, None) / total
         near *= slabs
         advantage = xp.sum(near, axis=0) + zero - 1.0
         kinship, gain = self._kinship(advantage)
         self.kinship = kinship
         if kinship:
             self._kin_steps += 1
-            if self._kin_steps in (2, 6):
+            if self._kin_steps in SURVEYS:
                 self._distances = _likest(space.get(xp.sum(members, axis=0)))
             members = (members + kinship * (near - members)) / (1.0 + kinship * advantage)
         # Each pair of neighbours was counted from both sides.
@@ -186,11 +192,11 @@ class ClusteredMixture:
             chosen, best = kinship, evidence
         return chosen, best
 
-    def _learn_weights(self, members: Tensor) -> None:
+    def _learn_weights(self, members: Tensor, inclusion: Tensor) -> None:
         """Take a step of EM, lengthened by the share of the information that it lacks."""
         space, count = self._problem.space, members.shape[1]
         counts = space.get(space.xp.sum(members, axis=1))
-        sure = space.get(members @ space.xp.sum(members, axis=0))
+        sure = space.get(members @ inclusion)
         length = np.minimum((counts + 1.0) / (sure + 1.0), LONGEST)
         counts = np.append(max(count - counts.sum(), 0.0), counts) + PSEUDO_COUNT
         counts[1:] *= np.clip((counts / (count * self.weights))[1:] ** (length - 1.0), *LEAP)

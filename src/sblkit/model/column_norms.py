@@ -7,8 +7,12 @@ from sblkit.linalg.arrays import random_signs
 from sblkit.linalg.dense import Array
 from sblkit.linalg.operator import Operator, unit_rows
 
-# Each half of the estimate takes this many products. Alone, they find a norm to 12%.
-PROBES = 16
+# Each half of the estimate takes this many products, which alone find a norm to 25%. It takes only
+# the first few if they show no difference between the columns.
+PROBES, FIRST_PROBES = 16, 4
+
+# Norms are taken to be equal if their estimates lie within this factor.
+EQUAL = 1.3
 
 # Neighbouring columns are pooled in runs of this length, which fit in the bands of a transform.
 RUN = 32
@@ -30,17 +34,24 @@ def exact_energy(operator: Operator) -> Array:
 def probed_energy(operator: Operator) -> Array:
     """Estimate the squared column norms, pooling them as far as they prove to be alike."""
     (m, n), rng = operator.shape, np.random.default_rng(0)
-    halves = np.zeros((2, n))
-    for half in halves:
-        for part in dense.chunks(PROBES, 4 * max(m, n)):
-            probes = random_signs(rng, (len(range(PROBES)[part]), m), operator.is_complex)
-            half += dense.row_energy(operator.correlate(probes.T)) / PROBES
-    energy = halves.mean(0)
-    seen = (halves > 0).all(0) & np.isfinite(energy)
-    if seen.any():
+    halves, done = np.zeros((2, n)), 0
+    for count in FIRST_PROBES, PROBES:
+        for half in halves:
+            for part in dense.chunks(count - done, 4 * max(m, n)):
+                shape = len(range(count - done)[part]), m
+                probes = random_signs(rng, shape, operator.is_complex)
+                half += dense.row_energy(operator.correlate(probes.T))
+        energy, done = halves.mean(0) / count, count
+        seen = (halves > 0).all(0) & np.isfinite(energy)
+        if not seen.any():
+            continue
         pooled = np.exp(_pool(*np.log(halves[:, seen])))
+        if equal := pooled.max() < EQUAL * pooled.min():
+            pooled[:] = pooled[0]
         # The mean of logarithms falls short of the logarithm of the mean.
         energy[seen] = pooled * np.mean(energy[seen] / pooled)
+        if equal and seen.all():
+            break
     return energy
 
 

@@ -66,8 +66,8 @@ class ProductProblem:
     Attributes
     ----------
     data : array of shape (r, m)
-    energy : array of shape (n,)
-        The squared column norms, but 1 for columns of zeros.
+    energy : array of shape (n,) or (1,)
+        The squared column norms, but 1 for columns of zeros. One number stands for all if it can.
     reached : array of shape (n,)
         0 for columns of zeros, and 1 for the others.
     least_noise : float
@@ -79,12 +79,16 @@ class ProductProblem:
         self.space = space = self.operator.space
         energy = host.dictionary.energy
         self.data = space.put(host.data.T)
-        self.energy = space.put(np.where(energy > 0, energy, 1.0))
+        norms = np.where(energy > 0, energy, 1.0)
+        self.energy = space.put(norms[:1] if np.allclose(norms, norms[0]) else norms)
         self.reached = space.put((energy > 0) * 1.0)
+        self.n_reached = int(np.count_nonzero(energy))
         self.groups = DeviceGroups(host.groups, space)
         self.least_noise = max(NOISE_FLOOR, (ROUNDINGS * self.operator.epsilon) ** 2)
 
     def typical(self, per_column: Tensor) -> float:
         """Return the geometric mean over the columns that are not zero."""
+        if per_column.shape[0] == 1:
+            return float(per_column[0])
         logs = self.space.xp.log(per_column) * self.reached
-        return math.exp(self.space.total(logs) / max(self.space.total(self.reached), 1.0))
+        return math.exp(self.space.total(logs) / max(self.n_reached, 1))

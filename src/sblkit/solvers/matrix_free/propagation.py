@@ -15,14 +15,23 @@ from sblkit.linalg.iterative import TINY
 from sblkit.model.clustered_mixture import Belief, ClusteredMixture
 from sblkit.model.product_problem import ProductProblem
 from sblkit.solvers.matrix_free.noise import START_NOISE, next_noise
+from sblkit.solvers.matrix_free.ridge import is_crowded
 from sblkit.solvers.matrix_free.step import ProbedStep, bar, strength
 
-# The noise takes at least this share of its step, and all of one this long in its logarithm.
-SLOWEST, FAR = 0.4, 1.0
+# The share of the data's power that is first put down to noise. From above, the noise gives way to
+# what the mixture can explain. From below, faint slabs take the noise for signal and keep it.
+FIRST_NOISE = 0.9
+
+# But near the limit of recovery, a noise that comes from above stops short. So once the
+# coefficients use this many rows for each that they spare, it drops to this share of the power.
+LOADED, LOADED_NOISE = 0.5, 0.1
+
+# The noise takes the whole of a step that is this long in its logarithm.
+FAR = 1.0
 
 # The share of the way that a site moves in a step, at most. Coherent columns move more slowly,
 # or the first of two rivals to get ahead would win.
-BOLD, CAUTIOUS = 0.6, 0.3
+BOLD, CAUTIOUS = 0.8, 0.3
 
 # A site that turns back slows by the first factor, down to the least pace, and any other speeds up
 # by the second. Smaller turns than the last number are within the error of the solves.
@@ -42,10 +51,14 @@ NARROWEST, SUREST = 1e-9, 0.999
 SPARSE_ENOUGH, CHANCE = 0.12, 12.0
 
 # A few calm steps may be only a turning point, so it takes this many to stop; fewer once sparse.
-CALM, CALM_IF_SPARSE = 5, 2
+CALM, CALM_IF_SPARSE = 3, 2
 
 # Near the limit of recovery the doubt sinks slowly before it drops, so its fall counts this much.
-BOTTLENECK = 4.0
+# It counts less while the coefficients use fewer rows than they spare.
+BOTTLENECK = 10.0
+
+# A mixture that trails another by this many nats after so many steps is dropped.
+HOPELESS, TRIAL = 50.0, 4
 
 # A plainer mixture is given up if it predicts worse by this factor. Less may be the other's
 # optimism.
@@ -53,31 +66,43 @@ WORSE = 1.5
 
 
 def propagate(
-    engine: Engine, scales: list[Tensor], tol: float
+    engine: Engine, scales: list[Tensor], tol: float, dense: ProbedStep | None
 ) -> Generator[ProbedStep, None, tuple[ProbedStep, bool]]:
     """Iterate until settled. Return the last step, and whether a sparse answer is nearly as good.
 
-    One mixture is learned for each of ``scales``, and each step follows the more probable.
+    One mixture is learned for each of ``scales``, and each step follows the more probable. If
+    there is a ``dense`` answer, the steps end early when they turn out to be no different.
     """
     problem, space = engine.problem, engine.space
     mixtures = [ClusteredMixture(problem, scale, clustered=engine.pooled) for scale in scales]
-    sites = _Sites(engine, scales[-1] if not engine.pooled else 1.0)
-    noise, mean, calm = max(problem.host.noise or 0.0, START_NOISE), 0.0, 0
-    level = math.inf
+    if dense is None:
+        noise, shape = max(problem.host.noise or 0.0, FIRST_NOISE), 1.0
+    else:
+        noise, shape = max(dense.estimate.noise, START_NOISE), scales[-1]
+    sites, mean, calm = _Sites(engine, shape * max(1.0 - noise, START_NOISE)), 0.0, 0
+    level, pace, from_above = math.inf, _NoisePace(), dense is None
     fallback: tuple[ProbedStep, bool] | None = None
     while True:
         estimate = engine.estimate(sites.variance, noise, sites.centre)
         power = space.power(estimate.cavity)
-        beliefs = ((mixture, mixture.update(power, estimate.doubt)) for mixture in mixtures)
+        beliefs = [(mixture, mixture.update(power, estimate.doubt)) for mixture in mixtures]
         mixture, belief = max(beliefs, key=lambda pair: pair[1].evidence)
+        if sites.moves >= TRIAL:
+            mixtures = [
+                rival for rival, its in beliefs if its.evidence > belief.evidence - HOPELESS
+            ]
         mean, before = belief.shrinkage * estimate.cavity, mean
-        noise = _damped_noise(engine, estimate)
+        noise = pace.step(engine, estimate)
 
         # Squared errors are counted in doubts, which makes every column count alike.
         risk = space.total(belief.variance / estimate.doubt) + 1.0
         change = space.total(space.power(mean - before) / estimate.doubt) / risk
         level, above = problem.typical(estimate.doubt), level
-        drift = max(abs(math.log(noise / estimate.noise)), BOTTLENECK * math.log(above / level))
+        load = min(max(problem.host.n_rows / estimate.spare - 1.0, 1.0 / BOTTLENECK), 1.0)
+        if from_above and sites.moves and load > LOADED:
+            from_above, noise = False, max(min(noise, LOADED_NOISE), problem.host.noise or 0.0)
+        sinking = BOTTLENECK * load * math.log(above / level)
+        drift = max(abs(math.log(noise / estimate.noise)), sinking)
         calm = calm + 1 if max(change, drift) <= tol else 0
         sparse = calm >= CALM_IF_SPARSE and _is_sparse(problem, estimate, belief, risk)
         settled = sparse or calm >= CALM
@@ -86,6 +111,8 @@ def propagate(
         cost = engine.rough_cost(estimate._replace(variance=gamma, mean=mean))
         surprise = estimate.noise * problem.host.n_rows / estimate.spare
         step = ProbedStep(gamma, estimate, cost, settled, belief.inclusion, True, surprise)
+        if dense is not None and sites.moves >= TRIAL and is_crowded(problem, step, dense):
+            return step, False
         if settled:
             if mixture.kinship and not sparse:
                 moment = space.power(mean) + belief.variance
@@ -101,16 +128,22 @@ def propagate(
         sites.move(estimate, belief)
 
 
-def _damped_noise(engine: Engine, estimate: Estimate) -> float:
-    """Return the next noise variance.
+class _NoisePace:
+    """Shortens the noise's steps when they turn back.
 
-    The mixture and the noise compete for the same energy, and the sites follow both with a lag.
-    The more rows the coefficients use up, the slower the noise must move, or the two would swing.
+    The mixture and the noise compete for the same energy, and the sites follow both with a lag, so
+    the two can swing.
     """
-    problem, ratio = engine.problem, next_noise(engine, estimate) / estimate.noise
-    if problem.host.noise is None and abs(math.log(ratio)) < FAR:
-        ratio **= min(max(estimate.spare / problem.host.n_rows, SLOWEST), 1.0)
-    return estimate.noise * ratio
+
+    def __init__(self) -> None:
+        self._pace, self._heading = 1.0, 0.0
+
+    def step(self, engine: Engine, estimate: Estimate) -> float:
+        """Return the next noise variance."""
+        heading = math.log(next_noise(engine, estimate) / estimate.noise)
+        self._pace = min(self._pace * (BRAKE if heading * self._heading < 0 else RELEASE), 1.0)
+        self._heading = heading
+        return estimate.noise * math.exp(heading * (self._pace if abs(heading) < FAR else 1.0))
 
 
 def _same_mean(problem: ProductProblem, belief: Belief, doubt: Tensor) -> Tensor:
@@ -133,11 +166,11 @@ class _Sites:
 
     def __init__(self, engine: Engine, scale: Tensor) -> None:
         self._space, n = engine.space, engine.problem.operator.shape[1]
-        self.variance = engine.space.full(n, (1.0 - START_NOISE) * engine.problem.host.n_rows / n)
+        self.variance = engine.space.full(n, engine.problem.host.n_rows / n)
         self.variance *= scale
         self.centre: Tensor = 0.0
         self._pooled = engine.pooled
-        self._fastest, self._moves = BOLD if engine.pooled else CAUTIOUS, 0
+        self._fastest, self.moves = BOLD if engine.pooled else CAUTIOUS, 0
         self._pace, self._heading = self._fastest, 0.0
 
     def move(self, estimate: Estimate, belief: Belief) -> None:
@@ -153,8 +186,8 @@ class _Sites:
         precision = (1.0 - share) / (share * estimate.doubt)
         pull = (shrinkage - share) / (share * estimate.doubt) * estimate.cavity
 
-        self._moves += 1
-        if self._moves > PATIENCE:
+        self.moves += 1
+        if self.moves > PATIENCE:
             self._fastest = max(COOLING * self._fastest, MEEKEST)
         heading = share - self.variance / (self.variance + estimate.doubt)
         turned = space.mask(heading * self._heading < -TURN)

@@ -48,15 +48,15 @@ def search(
         return
     scales = _scales(engine, coefficient)
     shapes, dense = [space.put(scale) for scale in scales], None
-    if not engine.pooled:
+    if prior == "auto" and not engine.pooled:
         dense = yield from ridge(engine, scales[-1] * np.ones(len(coefficient)), tol)
         if len(scales) > 1:
             learned = dense.gamma / (space.total(dense.gamma) / len(coefficient) + TINY)
             shapes[-1] = space.xp.clip(learned, LEAST_SCALE, None)
-    last, sparse = yield from propagate(engine, shapes, tol)
+    last, sparse = yield from propagate(engine, shapes, tol, dense)
     inclusion = last.inclusion
     assert inclusion is not None
-    if prior == "auto" and dense is not None and is_crowded(problem, last, dense):
+    if dense is not None and is_crowded(problem, last, dense):
         yield tightened(engine, dense)
         return
     # Among rivals, patches make a better average of a few spikes than propagation does.
@@ -71,7 +71,7 @@ def search(
         surprise = 0.0 if prior == "flat" else last.surprise
         last = yield from select(engine, start, last.estimate.noise, tol, prior, inclusion)
         last = last._replace(surprise=surprise)
-    if prior == "auto" and dense is not None:
+    if dense is not None:
         last = contest(engine, last, dense)
     yield last
 

@@ -13,6 +13,8 @@ DEVICE = xp.Device("device1")
 def problem(kind):
     rng = np.random.default_rng(0)
     A = blur(120, 1.5) if kind == "blur" else rng.standard_normal((120, 240))
+    if kind == "alike":
+        A = np.repeat(rng.standard_normal((120, 110)), 3, 1) + 0.5 * rng.standard_normal((120, 330))
     if kind == "complex":
         A = A + 1j * rng.standard_normal(A.shape)
     x = spikes(rng, A.shape[1], 6)
@@ -25,6 +27,7 @@ def problem(kind):
         ("real", {}),
         ("complex", {}),
         ("blur", {}),
+        ("alike", {}),
         ("real", {"prior": "sparse", "groups": np.repeat(np.arange(120), [1, 3] * 60)}),
         ("complex", {"intercept": True, "noise_variance": np.full(120, 4e-4)}),
     ],

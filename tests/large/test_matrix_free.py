@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, circulant
 from scipy.sparse.linalg import aslinearoperator
+from sklearn.linear_model import BayesianRidge
 from transforms import blur, error, oracle, sensing, spikes
 
 import sblkit as sbl
@@ -57,11 +58,12 @@ def test_intervals_cover_rows_that_were_not_measured(k, std):
     assert 0.92 < np.mean(covered) < 0.98
 
 
-@pytest.mark.parametrize("kind", ["incoherent", "blur"])
+@pytest.mark.parametrize("kind", ["incoherent", "blur", "shuffled blur"])
 def test_estimates_agree_with_the_exact_posterior_at_the_same_gamma(kind):
     rng = np.random.default_rng(0)
-    if kind == "blur":
-        matrix = blur(1300, 0.8)
+    if kind != "incoherent":
+        # Shuffled columns have no band to find, so they are probed.
+        matrix = blur(1300, 0.8)[:, rng.permutation(1300) if kind != "blur" else slice(None)]
         A, y = sp.csr_array(matrix), matrix @ rng.standard_normal(1300)
         y += 0.3 * rng.standard_normal(1300)
     else:
@@ -80,11 +82,12 @@ def test_estimates_agree_with_the_exact_posterior_at_the_same_gamma(kind):
     assert result.log_evidence == pytest.approx(-cost / 2, abs=0.02 * len(y))
 
 
-@pytest.mark.parametrize("std", [1e-3, 1e-2])
-def test_close_spikes_under_a_blur_are_told_apart(std):
+@pytest.mark.parametrize(("std", "shuffled"), [(1e-3, False), (1e-2, False), (1e-2, True)])
+def test_close_spikes_under_a_blur_are_told_apart(std, shuffled):
     rng, x = np.random.default_rng(0), np.zeros(400)
     x[[50, 100, 101, 105, 200, 203, 300, 306]] = 1.0, -0.9, 0.9, 1.5, 1.2, 0.8, -0.7, 1.0
-    A = blur(400)
+    order = rng.permutation(400) if shuffled else slice(None)
+    A, x = blur(400)[:, order], x[order]
     result = fit(sp.csr_array(A), A @ x + std * rng.standard_normal(400))
     np.testing.assert_array_equal(result.support, np.flatnonzero(x))
     assert error(result.mean, x) < 15 * std
@@ -96,6 +99,67 @@ def test_a_dense_signal_under_a_blur_is_not_taken_for_spikes():
     y = A @ x + 0.02 * rng.standard_normal(400)
     wiener = A.T @ np.linalg.solve(A @ A.T + 4e-4 * np.eye(400), y)
     assert error(fit(sp.csr_array(A), y).mean, x) < 1.05 * error(wiener, x)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_circular_filter_has_an_exact_posterior(dtype):
+    rng, n = np.random.default_rng(0), 1100
+    taps = np.array([0.3, 0.8, 1.0, 0.7, 0.2]) * (1j ** np.arange(5) if dtype is complex else 1)
+    matrix = sp.csr_array(circulant(np.append(taps, np.zeros(n - 5))))
+    y = matrix @ rng.standard_normal(n) + 0.3 * rng.standard_normal(n)
+    result = fit(aslinearoperator(matrix), y, noise_variance=0.09)
+    assert len(result.active) == n
+    exact = sbl.posterior(matrix, y, result.gamma, result.noise_variance)
+    np.testing.assert_allclose(result.mean, exact.mean, atol=1e-8)
+    np.testing.assert_allclose(result.variance, exact.variance)
+    assert result.log_evidence == pytest.approx(exact.log_evidence)
+
+
+@pytest.mark.parametrize("shape", [(80, 100), (60, 400)])
+@pytest.mark.parametrize("std", [0.0, 1e-5])
+def test_the_noise_is_found_on_nearly_singular_columns(shape, std):
+    rng, (m, n) = np.random.default_rng(0), shape
+    A = rng.standard_normal((m, 5)) @ rng.standard_normal((5, n))
+    y = A @ rng.standard_normal(n)
+    result = fit(A, y / y.std() + std * rng.standard_normal(m))
+    assert np.sqrt(result.noise_variance) == pytest.approx(std, rel=0.3, abs=1e-8)
+
+
+def test_faint_spikes_do_not_make_the_noise_look_smaller():
+    A, y, x, _ = sensing(2**14, 100, std=0.15)
+    result = fit(A, y)
+    assert result.noise_variance == pytest.approx(0.15**2, rel=0.1)
+    assert error(result.mean, x) < 0.7
+
+
+def landscape(n):
+    """Return a random walk with jumps, and the orthonormal Haar basis, coarsest columns first."""
+    rng, basis = np.random.default_rng(0), np.eye(n // 16)
+    while len(basis) < n:
+        basis = np.hstack([np.kron(basis, [[1], [1]]), np.kron(np.eye(len(basis)), [[1], [-1]])])
+        basis /= np.sqrt(2)
+    return 5 + np.cumsum(rng.standard_normal(n) * np.where(rng.random(n) < 0.03, 1, 0.05)), basis
+
+
+@pytest.mark.parametrize("wavelets", [False, True])
+def test_a_smooth_signal_is_deblurred_about_as_well_as_by_the_best_ridge(wavelets):
+    signal, basis = landscape(512)
+    basis = basis if wavelets else np.eye(512)
+    A, x = blur(512) @ basis, basis.T @ signal
+    y = A @ x + 0.1 * np.random.default_rng(1).standard_normal(512)
+    ridges = (np.linalg.solve(A.T @ A + w * np.eye(512), A.T @ y) for w in np.logspace(-4, 1, 11))
+    result = fit(sp.csr_array(A), y)
+    assert error(result.mean, x) < 1.3 * min(error(ridge, x) for ridge in ridges)
+    assert np.mean((result.mean - x) ** 2 < 4 * result.variance) > 0.85
+
+
+def test_error_bars_of_clustered_coefficients_match_their_errors():
+    rng, n = np.random.default_rng(0), 2**13
+    A = sensing(n, 0)[0]
+    size = np.exp(8 * np.convolve(rng.standard_normal(n), np.ones(16) / 16, "same"))
+    x = size * rng.standard_normal(n)
+    result = fit(A, A @ x + 0.5 * rng.standard_normal(n // 4))
+    assert 0.6 < np.sum((result.mean - x) ** 2) / result.variance.sum() < 1.6
 
 
 @pytest.mark.parametrize("dtype", [float, complex])
@@ -192,3 +256,19 @@ def test_random_awkward_problems_end_finite(seed):
     assert result.converged
     for values in result.mean, result.inclusion, result.log_evidence, result.predict(A, True):
         assert np.isfinite(values).all()
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_problems_predict_no_worse_than_bayesian_ridge(seed):
+    rng = np.random.default_rng(seed)
+    m, n = rng.choice([20, 50, 150], 2)
+    A = rng.standard_normal((m + 200, n))
+    low_rank = A[:, : n // 5] @ rng.standard_normal((n // 5, n))
+    scaled = A * 10 ** rng.uniform(-4, 4, n)
+    A = (A, A.cumsum(1), A[:, rng.integers(n, size=n)], low_rank, scaled, A > 0.7)[seed % 6] * 1.0
+    y = A @ (spikes(rng, n, rng.choice([3, n])) / np.linalg.norm(A, axis=0))
+    y += rng.choice([1e-3, 0.1, 1]) * y.std() * rng.standard_normal(len(y))
+    result, ridge = fit(A[:m], y[:m]), BayesianRidge(fit_intercept=False).fit(A[:m], y[:m])
+    ours, theirs = (np.mean((model.predict(A[m:]) - y[m:]) ** 2) for model in (result, ridge))
+    assert result.converged
+    assert ours < 2 * theirs

@@ -18,6 +18,9 @@ from sblkit.model.product_problem import ProductProblem
 # A mean that may be reported is solved this much more accurately than one that only steers.
 FINAL_CARE = 10.0
 
+# Its solve is taken up this many times at most, since no later step will go on with it.
+ATTEMPTS = 5
+
 
 class Estimate(NamedTuple):
     """The posterior under independent Gaussian priors.
@@ -87,11 +90,11 @@ class Engine(ABC):
 
     def polish(self, variance: Tensor, last: Estimate) -> Estimate:
         """Return the posterior to report, for priors of this ``variance`` centred on zero."""
-        return (
-            last
-            if last.variance is variance
-            else self.estimate(variance, last.noise, care=FINAL_CARE)
-        )
+        for _ in range(ATTEMPTS):
+            if last.variance is variance and last.solved:
+                break
+            last = self.estimate(variance, last.noise, care=FINAL_CARE)
+        return last
 
     def rough_cost(self, estimate: Estimate) -> float:
         """Approximate L without any product: each column is given half of the others' doubt."""

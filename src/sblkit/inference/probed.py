@@ -14,6 +14,7 @@ from sblkit.inference.engine import FINAL_CARE, Engine, Estimate
 from sblkit.linalg.arrays import Tensor, random_signs
 from sblkit.linalg.iterative import TINY, Solution, conjugate_gradients, mean_log_eigenvalue
 from sblkit.model.column_norms import RUN
+from sblkit.model.operator import ROUNDINGS
 from sblkit.model.product_problem import ProductProblem
 
 # Each column's own doubt is found well enough to steer by with this many probes. Variances that
@@ -40,11 +41,17 @@ MOST_LUCK = 4.0
 # Squared errors allowed in a solve, as a share of the posterior variance.
 MEAN_ERROR, PROBE_ERROR = 3e-3, 3e-2
 
+# They shrink with the spare rows, down to this factor.
+LEAST_ROOM = 0.03
+
 # Past `FINAL_CARE`, the probes too are solved more accurately. Reported variances take this much.
 SHARP_CARE = 1e4
 
 # A solve ends after this many steps. The next one goes on from there.
 MAX_STEPS = 200
+
+# A noise of this share of the doubt is within reach even of single precision.
+HARMLESS = 1e-5
 
 # The rows that an intercept takes are subtracted from an estimate, and must leave this share of it.
 LEAST_SPARE = 0.1
@@ -82,6 +89,12 @@ class Prober(Engine):
             seen = space.power(operator.backward(self._noises)) / (count * self.problem.energy)
             self._luck = space.xp.log(space.xp.clip(seen, 1.0 / MOST_LUCK, MOST_LUCK))
 
+    def least_noise(self, estimate: Estimate) -> float:
+        # The condition number of a solve may reach n doubt / noise.
+        problem = self.problem
+        rounding = ROUNDINGS * problem.operator.epsilon * problem.operator.shape[1]
+        return max(problem.least_noise, min(rounding, HARMLESS) * problem.blur(estimate.doubt))
+
     def estimate(
         self, variance: Tensor, noise: float, centre: Tensor = 0.0, care: float = 1.0
     ) -> Estimate:
@@ -98,8 +111,10 @@ class Prober(Engine):
             start = centre + variance / (variance + last.doubt) * (last.cavity - centre)
             before = last.variance * last.doubt / (last.variance + last.doubt)
             spread = last.errors * xp.sqrt(system.guess / (before + TINY))
-        mean = system.solve(problem.data, centre, start, MEAN_ERROR / care)
-        allowed = PROBE_ERROR * self._count / max(care / FINAL_CARE, 1.0)
+        # Errors count as misfit, so they must be small beside the spare rows too.
+        room = 1.0 if last is None else min(max(last.spare / system.used, LEAST_ROOM), 1.0)
+        mean = system.solve(problem.data, centre, start, room * MEAN_ERROR / care)
+        allowed = room * PROBE_ERROR * self._count / max(care / FINAL_CARE, 1.0)
         probes = system.solve(self._noises * -math.sqrt(noise), offsets, spread, allowed)
 
         doubt = self._doubt(system, probes)
@@ -234,7 +249,7 @@ class _System:
         self.active = problem.space.mask(variance > 0)
         self.precision = self.active / (variance + TINY)
         share = variance / (variance + doubt)
-        self._used, self._left = problem.space.total(share), doubt / (variance + doubt)
+        self.used, self._left = problem.space.total(share) + TINY, doubt / (variance + doubt)
         self.guess = share * doubt
 
     def _product(self, rows: Tensor) -> Tensor:
@@ -254,7 +269,7 @@ class _System:
         residual, pull = operator.backward(miss / self.noise), move * self.precision
         residual -= pull
         before = space.dot(miss, miss) / self.noise + space.dot(move, pull)
-        solution = self.refine(residual, allowed * (self._used + TINY) / 2)
+        solution = self.refine(residual, allowed * self.used / 2)
         values, move = start + solution.correction, move + solution.correction
         pull = move * self.precision
         misfit = self.noise * (before - solution.fall - space.dot(move, pull))

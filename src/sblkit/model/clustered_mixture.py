@@ -98,23 +98,28 @@ class ClusteredMixture:
         self._clustered = clustered and problem.groups.count > 2 * DISTANCES
         self._distances, self._steps, self._kin_steps, self.kinship = [1], 0, 0, 0.0
 
-    def update(self, power: Tensor, doubt: Tensor) -> Belief:
-        """Return the belief for readings of this ``power``, and take a step of EM."""
+    def update(self, power: Tensor, doubt: Tensor, learn: bool = True) -> Belief:
+        """Return the belief for readings of this ``power``, and ``learn`` by a step of EM."""
         problem = self._problem
         space, xp, groups = problem.space, problem.space.xp, problem.groups
         clarity = self._scale / doubt
         # Columns that the data hardly see must not raise the floors of the others.
         typical = (problem.n_reached + TINY) / (space.total(clarity * problem.reached) + TINY)
-        reach = space.put(np.maximum(self.variances, self._floors * typical)[:, None]) * clarity
+        # A floor that held more power than the data would raise the doubts, and so itself.
+        most = problem.host.n_rows / (power.shape[0] * self.weights[1:])
+        floors = np.minimum(self._floors * typical, most)
+        reach = space.put(np.maximum(self.variances, floors)[:, None]) * clarity
         gains, weight = reach / (1.0 + reach), problem.host.weight
         fits = gains * (power * (weight / doubt))
         fits -= weight * xp.log1p(reach)
         members, evidence = self._classify(groups.total(fits))
         inclusion = xp.sum(members, axis=0)
-        self._learn_weights(members, inclusion)
         first = groups.spread(members) * gains
         second = first * gains
-        self.variances = space.get(second @ (power / self._scale) / (xp.sum(first, axis=1) + TINY))
+        if learn:
+            self._learn_weights(members, inclusion)
+            moments = second @ (power / self._scale)
+            self.variances = space.get(moments / (xp.sum(first, axis=1) + TINY))
         shrinkage = xp.sum(first, axis=0)
         scatter = xp.clip(xp.sum(second, axis=0) - shrinkage * shrinkage, 0.0, None)
         variance = shrinkage * doubt + power * scatter

@@ -86,6 +86,11 @@ class ProductProblem:
         self.groups = DeviceGroups(host.groups, space)
         self.least_noise = max(NOISE_FLOOR, (ROUNDINGS * self.operator.epsilon) ** 2)
 
+    def blur(self, doubt: Tensor) -> float:
+        """Return the noise that would give a typical column its ``doubt`` if it stood alone."""
+        # More noise makes more doubt, so without a cap at the data's power the two could run away.
+        return min(self.typical(doubt * self.energy), 1.0)
+
     def typical(self, per_column: Tensor) -> float:
         """Return the geometric mean over the columns that are not zero."""
         if per_column.shape[0] == 1:

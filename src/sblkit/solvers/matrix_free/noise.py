@@ -16,12 +16,12 @@ STEEPEST = 1e-3
 def next_noise(engine: Engine, estimate: Estimate, patient: bool = False) -> float:
     """Return the noise variance to use after ``estimate``: learned or given, but not too small.
 
-    A ``patient`` caller takes few steps, and lowers the noise for as long as they succeed.
+    A ``patient`` caller takes few steps, and lowers the noise for as long as they succeed
+    and a row is left to show it.
     """
     problem = engine.problem
     noise = problem.host.noise or estimate.misfit / estimate.spare
-    floor = estimate.noise * (STEEPEST if estimate.solved else 1.0)
+    floor = estimate.noise * (STEEPEST if estimate.solved and estimate.spare > 1.0 else 1.0)
     if not patient:
-        # More noise makes more doubt, so without a cap at the data's power the two could run away.
-        floor = QUIETEST * min(problem.typical(estimate.doubt * problem.energy), 1.0)
+        floor = QUIETEST * problem.blur(estimate.doubt)
     return max(noise, floor, engine.least_noise(estimate))

@@ -40,6 +40,9 @@ BRAKE, RELEASE, MEEKEST, TURN = 0.6, 1.15, 0.03, 1e-4
 # Sites that still wander after this many steps are slowed by this factor at each further one.
 PATIENCE, COOLING = 30, 0.9
 
+# On coherent columns a search for the support follows, and takes over after this many steps.
+MOST_MOVES = 100
+
 # Where the mixture's variance exceeds the doubt no Gaussian can match it, so the ratio is capped.
 WIDEST = 0.95
 
@@ -85,11 +88,13 @@ def propagate(
     while True:
         estimate = engine.estimate(sites.variance, noise, sites.centre)
         power = space.power(estimate.cavity)
-        beliefs = [(mixture, mixture.update(power, estimate.doubt)) for mixture in mixtures]
+        beliefs = [
+            (mixture, mixture.update(power, estimate.doubt, sites.warm)) for mixture in mixtures
+        ]
         mixture, belief = max(beliefs, key=lambda pair: pair[1].evidence)
         if sites.moves >= TRIAL:
             mixtures = [
-                rival for rival, its in beliefs if its.evidence > belief.evidence - HOPELESS
+                rival for rival, its in beliefs if its.evidence >= belief.evidence - HOPELESS
             ]
         mean, before = belief.shrinkage * estimate.cavity, mean
         noise = pace.step(engine, estimate)
@@ -102,7 +107,8 @@ def propagate(
         if from_above and sites.moves and load > LOADED:
             from_above, noise = False, max(min(noise, LOADED_NOISE), problem.host.noise or 0.0)
         sinking = BOTTLENECK * load * math.log(above / level)
-        drift = max(abs(math.log(noise / estimate.noise)), sinking)
+        # With less than a row to spare, the noise has next to no effect.
+        drift = max(abs(math.log(noise / estimate.noise)) * min(estimate.spare, 1.0), sinking)
         calm = calm + 1 if max(change, drift) <= tol else 0
         sparse = calm >= CALM_IF_SPARSE and _is_sparse(problem, estimate, belief, risk)
         settled = sparse or calm >= CALM
@@ -113,6 +119,8 @@ def propagate(
         step = ProbedStep(gamma, estimate, cost, settled, belief.inclusion, True, surprise)
         if dense is not None and sites.moves >= TRIAL and is_crowded(problem, step, dense):
             return step, False
+        if sites.moves >= MOST_MOVES and not engine.pooled:
+            return step, True
         if settled:
             if mixture.kinship and not sparse:
                 moment = space.power(mean) + belief.variance
@@ -172,6 +180,11 @@ class _Sites:
         self._pooled = engine.pooled
         self._fastest, self.moves = BOLD if engine.pooled else CAUTIOUS, 0
         self._pace, self._heading = self._fastest, 0.0
+
+    @property
+    def warm(self) -> bool:
+        """Whether they can still follow a mixture that learns. If not, it would swing for ever."""
+        return self._fastest > MEEKEST
 
     def move(self, estimate: Estimate, belief: Belief) -> None:
         """Move part of the way to the sites that match ``belief``, in natural parameters."""

@@ -10,6 +10,7 @@ from sblkit.inference.inclusion import FAINTEST
 from sblkit.linalg.arrays import Tensor
 from sblkit.linalg.dense import Array
 from sblkit.linalg.iterative import TINY
+from sblkit.model.noise import NOISE_FLOOR
 from sblkit.solvers.matrix_free.noise import START_NOISE
 from sblkit.solvers.matrix_free.propagation import propagate
 from sblkit.solvers.matrix_free.ridge import contest, is_crowded, is_saturated, ridge, tightened
@@ -64,7 +65,11 @@ def search(
     if prior == "auto" and sparse and engine.pooled:
         # With no rivals to choose between, dropping the improbable groups is all that is left.
         kept = last.gamma * problem.groups.spread(space.mask(inclusion > 0.5))
-        last = polished(engine, last._replace(gamma=kept, averaged=False))
+        last = last._replace(gamma=kept, averaged=False)
+        if not space.total(kept) and problem.host.noise is None:
+            power = max(space.dot(problem.data, problem.data) / problem.host.n_rows, NOISE_FLOOR)
+            last = last._replace(estimate=last.estimate._replace(noise=power))
+        last = polished(engine, last)
     elif prior != "auto" or sparse:
         start = problem.groups.mean(space.power(last.estimate.mean))
         start = start * space.mask(inclusion > PLAUSIBLE)

@@ -107,11 +107,12 @@ def planted(m: int, n: int, k: int, seed: int) -> Split:
     return cut(X, 2 * X[:, :k].sum(1) + rng.logistic(size=len(X)) > 0, m)
 
 
-def spread_out(m: int, n: int, classes: int) -> Split:
-    """Return Gaussian rows whose labels depend a little on every feature."""
+def spread_out(m: int, n: int, classes: int, share: float = 1.0) -> Split:
+    """Return Gaussian rows whose labels depend on a ``share`` of the features, for each class."""
     rng = np.random.default_rng([m, n, classes])
     X = rng.standard_normal((m + 2000, n))
-    logits = 3 * X @ rng.standard_normal((n, classes)) / np.sqrt(n)
+    weights = rng.standard_normal((n, classes)) * (rng.random((n, classes)) < share)
+    logits = 3 * X @ weights / np.sqrt(share * n)
     return cut(X, (logits + rng.gumbel(size=logits.shape)).argmax(1), m)
 
 
@@ -137,8 +138,9 @@ def linear_rows() -> Iterator[Row]:
         cases[name.replace("_", " ")] = [
             standardized(*cut(X, y, 2 * len(y) // 3, s)) for s in seeds
         ]
-    for m, n, classes in (2000, 100, 20), (2000, 500, 2), (200, 500, 4):
+    for m, n, classes in (2000, 100, 20), (2000, 500, 2), (200, 500, 4), (10_000, 100, 10):
         cases[f"{m} x {n}, {classes} classes, every feature counts"] = [spread_out(m, n, classes)]
+    cases["10000 x 100, 10 classes, a tenth count"] = [spread_out(10_000, 100, 10, 0.1)]
     cases["sparse word counts, 5000 x 30,000"] = [texts(5000, 30_000)]
     peer = LogisticRegressionCV(scoring="neg_log_loss")
     for case, splits in cases.items():

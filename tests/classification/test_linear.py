@@ -166,3 +166,10 @@ def test_selects_features_for_other_models():
     X, y, _ = draw(200, few(50))
     selector = SelectFromModel(SBLClassifier(prior="sparse"), threshold=1e-300).fit(X, y)
     assert selector.get_support(indices=True).tolist() == [3, 10, 17]
+
+
+def test_each_of_many_classes_keeps_only_its_own_features():
+    weights = np.zeros((30, 6))
+    weights[np.arange(12), np.arange(12) // 2] = 2.0
+    model = SBLClassifier().fit(*draw(3000, weights)[:2])
+    np.testing.assert_array_equal(model.coef_.T != 0, weights != 0)

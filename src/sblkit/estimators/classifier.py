@@ -29,13 +29,13 @@ class SBLClassifier(LaplaceClassifier, BaseEstimator):
     Parameters
     ----------
     prior : {"auto", "sparse", "flat"}, default="auto"
-        "flat" is plain type-II maximum likelihood, which overfits wide data. "sparse" charges for
-        each feature. "auto" is "sparse" unless the labels are better explained with many small
-        coefficients too.
+        "flat" is plain type-II maximum likelihood, which keeps many features by chance. "sparse"
+        charges for each feature. "auto" is "sparse" unless the labels are better explained with
+        many small coefficients too.
     fit_intercept : bool, default=True
     tol : float, default=1e-6
         The search ends when a step would raise the log evidence by less than this share of the
-        loss of the model without features.
+        loss of the model without features, or of 500 nats if that is more.
     max_iter : int, default=1000
         For each class.
 
@@ -133,7 +133,7 @@ def _standardized(X: Any, counts: Array, centred: bool) -> Features:
     if is_sparse(X) and X.shape[0] * X.shape[1] > SMALL:
         features = SparseFeatures.standardizing(sparse_numbers("X", X), share, centred)
     else:
-        features = DenseFeatures.standardizing(as_array(X), share, centred)
+        features = DenseFeatures.standardizing(np.asfortranarray(as_array(X)), share, centred)
     features.rescale(
         np.sqrt(HEAVY_TAIL / np.maximum(features.kurtosis(share, centred), HEAVY_TAIL))
     )

@@ -28,7 +28,7 @@ class RVC(LaplaceClassifier, KernelMachine):
     fit_intercept : bool, default=True
     tol : float, default=1e-4
         The search ends when a step would raise the log evidence by less than this share of the
-        loss of the model without vectors.
+        loss of the model without vectors, or of 500 nats if that is more.
     max_iter : int, default=1000
         For each class and each round of candidates.
 

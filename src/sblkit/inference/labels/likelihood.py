@@ -210,7 +210,7 @@ class Softmax(Likelihood):
         classes = counts.shape[1]
         # Adding a constant to every logit changes nothing, so the first intercept stays at 0.
         self._free = np.arange(1, classes if intercept else 1)
-        self._design = np.asfortranarray(np.hstack([np.ones((len(pool), len(self._free))), pool]))
+        self._design = np.vstack([np.ones((len(self._free), len(pool))), pool.T]).T
         self._feeds = np.concatenate([self._free, owner])
         self._members = [np.flatnonzero(self._feeds == label) for label in range(classes)]
 

@@ -51,7 +51,7 @@ class Classification(NamedTuple, Generic[P]):
 class Labels(NamedTuple):
     """The (m, classes) ``counts`` of each row's labels, and how they are to be fitted.
 
-    ``tol`` is relative to the loss of the model without columns.
+    ``tol`` is relative to the loss of the model without columns, or to `LEAST_LOSS`.
     """
 
     counts: Array

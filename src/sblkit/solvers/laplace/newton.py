@@ -13,7 +13,8 @@ from sblkit.inference.condition import condition
 from sblkit.inference.conditional import Conditional, Curvature
 from sblkit.inference.labels.laplace import Laplace, find_mode
 from sblkit.linalg import dense
-from sblkit.solvers.admission import Scout, unrivalled
+from sblkit.linalg.dense import Array
+from sblkit.solvers.admission import Scout, ratio, unrivalled
 from sblkit.solvers.newton_step import newton_step
 
 # A column is a candidate once its q / s is this far above 1.
@@ -81,16 +82,27 @@ def advance(fit: Laplace, curvature: Curvature, target: Conditional) -> Laplace:
         state = condition(wider, gamma[wider.chosen], 1.0)
 
 
-def _contenders(curvature: Curvature, active: int) -> Curvature:
-    """Keep the active columns, and the candidates that would gain and are no twins of others."""
-    subset, s, q, fisher, information = curvature
-    index = np.concatenate([np.arange(active), active + (q > ENTRY * s)[active:].nonzero()[0]])
+def step_with(state: Conditional, curvature: Curvature, entrants: Array) -> Conditional | None:
+    """Take a `newton_step` on the active columns and the ``entrants``, without the others."""
+    (subset, s, q, fisher, information), active = curvature, len(state.gamma)
+    if s[:active].min(initial=1.0) <= 0:
+        # Rounding is all that is left of what these columns explain.
+        return condition(state.subset, state.gamma * (s[:active] > 0), 1.0)
+    index = np.concatenate([np.arange(active), np.sort(entrants)])
+    if len(index) < len(s):
+        fisher, information = dense.submatrix(fisher, index), dense.submatrix(information, index)
+        curvature = Curvature(subset.keep(index), s[index], q[index], fisher, information)
+    return newton_step(state, curvature, np.arange(active, len(index)))
+
+
+def _entrants(curvature: Curvature, active: int) -> Array:
+    """Return the candidates that would gain, and are no twins of earlier columns."""
+    wanted = ratio(curvature.q, curvature.s) > ENTRY
+    wanted[:active] = curvature.s[:active] > 0
+    index = wanted.nonzero()[0]
     if len(index) > active:
-        index = index[(index < active) | unrivalled(dense.submatrix(fisher, index), TWINS)]
-    if len(index) == len(s):
-        return curvature
-    fisher, information = dense.submatrix(fisher, index), dense.submatrix(information, index)
-    return Curvature(subset.keep(index), s[index], q[index], fisher, information)
+        index = index[unrivalled(dense.submatrix(curvature.fisher, index), TWINS)]
+    return index[index >= active]
 
 
 def laplace_newton(fit: Laplace, tol: float, admit: bool = True) -> Iterator[LaplaceStep]:
@@ -107,8 +119,7 @@ def laplace_newton(fit: Laplace, tol: float, admit: bool = True) -> Iterator[Lap
             idle = np.full(n, admit)
             idle[fit.point.chosen] = False
             curvature = state.curvature(idle.nonzero()[0])
-        curvature = _contenders(curvature, active)
-        target = newton_step(state, curvature, np.arange(active, len(curvature.s)))
+        target = step_with(state, curvature, _entrants(curvature, active))
         gain, is_informed = gain_of(state, target), scout is None or scout.exact
         if target is not None:
             fit = advance(fit, curvature, target)

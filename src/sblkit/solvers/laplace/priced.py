@@ -17,8 +17,13 @@ from sblkit.model.prior import support_price
 from sblkit.solvers.admission import Scout, entry_bar, entry_gain, ratio
 from sblkit.solvers.driver import Outcome, drive
 from sblkit.solvers.laplace.classes import Joint, Labels
-from sblkit.solvers.laplace.newton import ROUGH_MODE, LaplaceStep, advance, laplace_newton
-from sblkit.solvers.newton_step import newton_step
+from sblkit.solvers.laplace.newton import (
+    ROUGH_MODE,
+    LaplaceStep,
+    advance,
+    laplace_newton,
+    step_with,
+)
 from sblkit.solvers.sparse.moves import NOTHING, find_leavers, worth
 
 # See `price`: the waiver is whole up to this many columns, and fades beyond.
@@ -122,7 +127,7 @@ def _additions(fit: Laplace, n: int, scout: Scout, exact: bool) -> Iterator[Lapl
     if not len(batch):
         return
     for entrants in (batch, np.array([active + gain.argmax()]))[: len(batch)]:
-        target = newton_step(state, curvature, entrants)
+        target = step_with(state, curvature, entrants)
         if target is not None:
             yield _refitted(advance(fit, curvature, target))
 

@@ -1,6 +1,7 @@
 """Directions from the complex snapshots of one frequency."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from sblkit.api import checks
 from sblkit.api.watching import warn
 from sblkit.doa.directions import Directions
 from sblkit.doa.geometry import Geometry, positive, sensor_rows
+from sblkit.inference.shared import Columns
+from sblkit.linalg import stacks
 from sblkit.linalg.dense import Array
-from sblkit.model.dictionary import DenseDictionary
 from sblkit.offgrid.find import find
-from sblkit.offgrid.seeds import condense, grid_of, grid_points, narrowband, noise_from
+from sblkit.offgrid.pursuit import Grid
+from sblkit.offgrid.seeds import condense, grid_points, narrowband, noise_from
 
 # The grid's dictionary is held in memory, and may have this many entries (1 GB).
 LARGEST_DICTIONARY = 2**26
@@ -109,10 +112,11 @@ def _from_snapshots(Y: Array, geometry: Geometry, count: Any, noise_variance: An
     waves = replace(geometry.waves(np.ones(1)), whiten=lambda stack: whitener(stack[0])[None])
     remedy = "check that the positions and the wavelength are in the same units"
     points = grid_points(waves, LARGEST_DICTIONARY // m, remedy)
-    dictionary = DenseDictionary(waves.columns(waves.phasors(points))[0])
+    rows = stacks.adjoint(waves.columns(waves.phasors(points)))
+    grid = Grid(points, Columns(partial(stacks.matmul, rows), stacks.row_energy(rows)))
     root = condense(snapshots)
     bands, power = narrowband(whitener(root), snapshots.shape[1], noise)
-    found = find(waves, bands, grid_of(points, dictionary), count, "n_sources")
+    found = find(waves, bands, grid, count, "n_sources")
     scene = found.scene
     if Y.dtype.kind != "c" and len(scene) > 1:
         warn(

@@ -123,7 +123,7 @@ def _grid(waves: Waves, whitener: Array) -> Grid:
     rows = np.empty((count, len(points), m), np.complex64)
     for part in dense.chunks(len(points), count * m):
         conjugates = waves.phasors(-points[part], np.float32)
-        np.matmul(conjugates.mT, stacks.adjoint(whitener).astype(rows.dtype), out=rows[:, part])
+        rows[:, part] = stacks.matmul(conjugates.mT, stacks.adjoint(whitener).astype(rows.dtype))
 
     def correlate(vectors: Array) -> Array:
         return stacks.matmul(rows, vectors.astype(rows.dtype))

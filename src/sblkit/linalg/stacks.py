@@ -1,8 +1,11 @@
 """Products and factorisations of stacks of matrices, which have shape (B, m, k).
 
-A stack of many small matrices goes to NumPy, which loops in C and starts no threads at that size.
-A stack of one large matrix goes to `dense`, and stays on the BLAS that the solvers use.
+Small matrices go to NumPy, which loops in C and starts no threads at that size. Products of middle
+size are cut into such pieces. One large matrix goes to `dense`, on the BLAS that the solvers use.
 """
+
+import math
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
@@ -14,8 +17,12 @@ from sblkit.linalg.dense import Array
 # a basis that is orthonormal to rounding, several times faster than reflections do.
 CLEAR = 1e-2
 
-# OpenBLAS starts no thread for a product of fewer multiplications, and NumPy calls it quickest.
-SMALL = 4096
+# OpenBLAS starts no thread for fewer multiplications than these, with a vector and with a matrix.
+SMALL, SMALL_PRODUCT = 2**12, 2**16
+
+# Below this many (about half a millisecond), threads gain little. And when another program wants a
+# core, each product waits for it, which makes a search ten times slower.
+WORTH_THREADS = 2**22
 
 
 def adjoint(a: Array) -> Array:
@@ -23,23 +30,36 @@ def adjoint(a: Array) -> Array:
     return a.conj().mT
 
 
-def _suits_numpy(a: Array, b: Array) -> bool:
-    return a.size * b.shape[2] < SMALL or len(a) > 1
-
-
 def matmul(a: Array, b: Array) -> Array:
     """Return ``a @ b``."""
-    return a @ b if _suits_numpy(a, b) else dense.matmul(a[0], b[0])[None]
+    (_, m, k), n = a.shape, b.shape[2]
+    work, limit = m * k * n, SMALL if m == 1 or n == 1 else SMALL_PRODUCT
+    if work < limit:
+        return a @ b
+    if work > WORTH_THREADS:
+        return dense.matmul(a[0], b[0])[None] if len(a) == 1 else a @ b
+    longest = max(m, k, n)
+    count = math.ceil(longest / max(1, (limit - 1) * longest // work))
+    parts = [slice(i * longest // count, (i + 1) * longest // count) for i in range(count)]
+    if longest == m:
+        return np.concatenate([a[:, part] @ b for part in parts], 1)
+    if longest == n:
+        return np.concatenate([a @ b[:, :, part] for part in parts], 2)
+    return reduce(np.add, (a[:, :, part] @ b[:, part] for part in parts))
 
 
 def correlate(a: Array, b: Array) -> Array:
-    """Return ``a^H b``."""
-    return a.conj().mT @ b if _suits_numpy(a, b) else dense.correlate(a[0], b[0])[None]
+    """Return ``a^H b``, conjugating a copy of the smaller operand only."""
+    if a.size <= b.size or a.size < SMALL:
+        return matmul(a.conj().mT, b)
+    return matmul(a.mT, b.conj()).conj()
 
 
 def gram(a: Array) -> Array:
     """Return ``a^H a``."""
-    return a.conj().mT @ a if _suits_numpy(a, a) else dense.gram(a[0])[None]
+    if len(a) == 1 and a.size * a.shape[2] > WORTH_THREADS:
+        return dense.gram(a[0])[None]
+    return matmul(a.conj().mT, a)
 
 
 def orthonormalize(a: Array) -> tuple[Array, Array]:

@@ -7,12 +7,10 @@ import numpy as np
 
 from sblkit.api import checks
 from sblkit.api.units import LARGEST_SCALE
-from sblkit.inference.shared import Bands, Columns
-from sblkit.linalg import dense
+from sblkit.inference.shared import Bands
+from sblkit.linalg import dense, stacks
 from sblkit.linalg.dense import Array
-from sblkit.model.dictionary import Dictionary
 from sblkit.model.noise import Whitener
-from sblkit.offgrid.pursuit import Grid
 from sblkit.offgrid.waves import Waves
 
 # The least noise variance, as a share of the data's power. It is above the core's, because the
@@ -54,20 +52,12 @@ def grid_points(waves: Waves, most: int, remedy: str) -> Array:
     return waves.domain.grid(density)
 
 
-def grid_of(points: Array, dictionary: Dictionary) -> Grid:
-    """Return the grid of one band."""
-    return Grid(
-        points,
-        Columns(lambda vectors: dictionary.correlate(vectors[0])[None], dictionary.energy[None]),
-    )
-
-
 def condense(Y: Array) -> Array:
     """Return Z, no wider than tall, with ``Z Z^H`` the mean of ``y y^H`` over the columns of Y."""
     if Y.shape[1] <= len(Y):
         return Y / Y.shape[1] ** 0.5
     # The Gram matrix is several times quicker, but rounds away noise that is very faint.
-    root = dense.accurate_cholesky(dense.gram(dense.adjoint(Y)))
+    root = dense.accurate_cholesky(stacks.gram(Y.T[None])[0].T)
     if root is None:
         root = dense.adjoint(dense.triangular_root(dense.adjoint(Y)))
     return root / Y.shape[1] ** 0.5

@@ -10,13 +10,15 @@ from scipy.linalg import eigh
 
 from sblkit.api import checks
 from sblkit.api.watching import warn
+from sblkit.inference.shared import Columns
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.noise import Whitener
 from sblkit.offgrid.aliasing import AliasingWarning, period, typical_gap
 from sblkit.offgrid.domain import FOLDS, Folded, Interval
 from sblkit.offgrid.find import Found, find
-from sblkit.offgrid.seeds import condense, grid_of, grid_points, narrowband, noise_from
+from sblkit.offgrid.pursuit import Grid
+from sblkit.offgrid.seeds import condense, grid_points, narrowband, noise_from
 from sblkit.offgrid.waves import Waves
 from sblkit.spectral.curve import Curve, Twins
 from sblkit.spectral.fourier import FourierDictionary
@@ -99,7 +101,9 @@ def lines(
     waves = replace(plain, whiten=lambda stack: whitener(stack[0])[None])
     points = grid_points(waves, LARGEST_GRID, "pass a narrower band")
     dictionary, Y = FourierDictionary(plain, points).whitened(whitener), y.reshape(m, -1)
-    grid = grid_of(points, dictionary)
+    grid = Grid(
+        points, Columns(lambda v: dictionary.correlate(v[0])[None], dictionary.energy[None])
+    )
     bands, power = narrowband(condense(whitener(Y)), Y.shape[1], noise)
     found = find(waves, bands, grid, n_lines, "n_lines")
 

@@ -4,6 +4,8 @@ Reading the band takes a few hundred products, which is less than one step with 
 """
 
 import math
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +15,9 @@ from sblkit.linalg.arrays import Tensor, random_signs
 from sblkit.linalg.banded import BandFactor
 from sblkit.linalg.dense import Array
 from sblkit.model.gram_band import GramBand
+from sblkit.model.problem import Problem
 from sblkit.model.product_problem import ProductProblem
+from sblkit.model.sparse import SparseDictionary
 
 # A pruned column is given this share of the noise as its variance, so that it has a doubt.
 PRUNED = 1e-20
@@ -68,10 +72,25 @@ class BandEngine(Engine):
         spare = max(problem.host.n_rows - float(removed.sum()), dense.EPSILON)
         return Estimate(variance, noise, mean, cavity, self._give(doubt), None, misfit, spare, True)
 
+    @cached_property
+    def local(self) -> Problem:
+        # A root of the band has the same inner products as A, and its columns cost no product.
+        problem, scale = self.problem, np.sqrt(self._widest)
+        factor = BandFactor(self.gram.band, scale)
+        scores = scale[:, None] * self._take(problem.operator.backward(problem.data))
+        root = factor.root()
+        root.data /= np.repeat(scale, np.diff(root.indptr))
+        dictionary, data = SparseDictionary(root[:, self._back]), factor.half_solve(scores, False)
+        return replace(problem.host, dictionary=dictionary, data=data)
+
     def sharpen(self, estimate: Estimate) -> Estimate:
         factor, ratio = self._factor(estimate.variance, estimate.noise)
         white = random_signs(self._rng, (len(ratio), DRAWS), self.problem.operator.is_complex)
-        errors = factor.color(white) * np.sqrt(ratio)[:, None] * math.sqrt(estimate.noise)
+        errors = (
+            factor.half_solve(white, adjoint=True)
+            * np.sqrt(ratio)[:, None]
+            * math.sqrt(estimate.noise)
+        )
         return estimate._replace(errors=self._give(errors))
 
     def cost(self, estimate: Estimate) -> float:

@@ -7,12 +7,14 @@ variance is ``v doubt / (v + doubt)``.
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from sblkit.linalg.arrays import Tensor
 from sblkit.linalg.iterative import TINY
+from sblkit.model.problem import Problem
 from sblkit.model.product_problem import ProductProblem
 
 # A mean that may be reported is solved this much more accurately than one that only steers.
@@ -83,6 +85,11 @@ class Engine(ABC):
     @abstractmethod
     def cost(self, estimate: Estimate) -> float:
         """Return L, for an estimate whose priors are centred on zero."""
+
+    @cached_property
+    def local(self) -> Problem:
+        """A problem with the same ``A^H A`` and ``A^H y``, whose columns are cheapest to fetch."""
+        return self.problem.host
 
     def least_noise(self, estimate: Estimate) -> float:
         """Return the noise variance below which rounding would decide the next estimate."""

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy.linalg import cho_solve_banded, cholesky_banded, get_blas_funcs, get_lapack_funcs
+from scipy.sparse import csc_array, dia_array
 
 from sblkit.linalg.dense import Array
 
@@ -54,10 +55,15 @@ class BandFactor:
         factor = self._factor[:, : self._n]
         return cho_solve_banded((factor, True), vectors, check_finite=False)
 
-    def color(self, white: Array) -> Array:
-        """Return ``L^-H white``, whose columns have the covariance ``B^-1``."""
-        solve = get_lapack_funcs("tbtrs", [self._factor])
-        return solve(self._factor[:, : self._n], white, uplo="L", trans="C")[0]
+    def half_solve(self, vectors: Array, adjoint: bool) -> Array:
+        """Return ``L^-1 vectors``, or ``L^-H vectors``."""
+        solve, trans = get_lapack_funcs("tbtrs", [self._factor]), "C" if adjoint else "N"
+        return solve(self._factor[:, : self._n], vectors, uplo="L", trans=trans)[0]
+
+    def root(self) -> csc_array:
+        """Return ``L^H``."""
+        offsets = -np.arange(len(self._factor))
+        return dia_array((self._factor, offsets), shape=(self._n,) * 2).tocsr().conj().T
 
     def shares(self) -> tuple[Array, Array]:
         """Return the diagonals of ``I - B^-1`` and ``B^-1``, each accurate when it is tiny.

@@ -48,7 +48,7 @@ def select(
         # A column that others can stand in for is the one that the data determine least well.
         tangle = space.get(step.estimate.doubt * problem.energy)[active]
         level = max(noise, quietest * dense.energy(mean) / max(len(active), 1))
-        patched = rearrange(problem.host, mean, level, active[np.argsort(-tangle, kind="stable")])
+        patched = rearrange(engine.local, mean, level, active[np.argsort(-tangle, kind="stable")])
         power = dense.row_energy(patched.mean)
         gamma = problem.groups.total(space.put(power))
         examined = problem.groups.total(space.put(patched.inclusion))

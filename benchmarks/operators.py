@@ -89,11 +89,29 @@ def sparse_matrix(m: int, n: int, k: int, seed: int = 0, std: float = 0.01) -> C
 
 def best_fista(case: Case, weights: Sequence[float], steps: int) -> tuple[float, float, float]:
     """Return the least error of PyLops' FISTA, the weight that gave it, and that one run's time."""
-    A = pylops.MatrixMult(case.A) if issparse(case.A) else pylops.aslinearoperator(case.A)
-    normal = LinearOperator((A.shape[1],) * 2, lambda x: A.rmatvec(A.matvec(x)), dtype=float)
-    largest = 1.02 * eigsh(normal, 1, v0=A.rmatvec(case.y), tol=0.01)[0][0]
+    A, step = _with_step(case)
     runs = []
     for weight in weights:
-        seconds, found = timed(fista, A, case.y, niter=steps, eps=weight, alpha=1 / largest)
+        seconds, found = timed(fista, A, case.y, niter=steps, eps=weight, alpha=step)
         runs.append((case.error(found[0]), weight, seconds))
     return min(runs)
+
+
+def tuned_fista(case: Case, weights: Sequence[float], steps: int) -> np.ndarray:
+    """Return FISTA's answer at the weight that best predicts a tenth of the rows, held out."""
+    (A, step), m = _with_step(case), len(case.y)
+    held, used = np.split(np.random.default_rng(0).permutation(m), [m // 10])
+    part = pylops.Restriction(m, used) @ A
+
+    def miss(weight: float) -> float:
+        x = fista(part, case.y[used], niter=steps, eps=weight, alpha=step)[0]
+        return float(np.linalg.norm((A @ x - case.y)[held]))
+
+    return fista(A, case.y, niter=steps, eps=min(weights, key=miss), alpha=step)[0]
+
+
+def _with_step(case: Case) -> tuple[Any, float]:
+    """Return A as a PyLops operator, and the longest step that is safe for it."""
+    A = pylops.MatrixMult(case.A) if issparse(case.A) else pylops.aslinearoperator(case.A)
+    normal = LinearOperator((A.shape[1],) * 2, lambda x: A.rmatvec(A.matvec(x)), dtype=float)
+    return A, 1 / (1.02 * eigsh(normal, 1, v0=A.rmatvec(case.y), tol=0.01)[0][0])

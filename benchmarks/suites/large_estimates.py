@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from skimage.data import camera
 
 import sblkit as sbl
 from benchmarks.harness import Row
-from benchmarks.operators import Case, cosine, deconvolution
+from benchmarks.operators import Case, cosine, deconvolution, image
 
 
 def run(data: Path | None) -> Iterator[Row]:
     yield _compare("DCT, n = 16,384, 1,300 non-zeros", cosine(2**14, 1300))
     yield _compare("DCT, n = 4,096, 128 non-zeros, noise 0.1", cosine(4096, 128, std=0.1))
     yield _compare("Ricker pulse, n = 2,048, dense x", deconvolution(2048, 2048, "ricker", std=0.3))
+    yield _compare("64 x 64 image, 25% of its spectrum", image(camera()[::8, ::8] / 255))
     spiky = deconvolution(16384, 660, "gaussian", std=0.05)
     yield _compare("Gaussian blur, n = 16,384, 660 spikes, noise 0.05", spiky)
 

@@ -62,8 +62,8 @@ CANCELLED = 1e-3
 # The log determinant is estimated from this many random signs, in this many probes at most.
 DETERMINANT_SAMPLES, DETERMINANT_PROBES = 2**15, 16
 
-# Its solves shrink the squared residual by this factor. The quadrature's error falls as fast.
-DETERMINANT_ERROR = 1e-4
+# Its solves shrink the squared residual by this factor. The quadrature's error falls faster.
+DETERMINANT_ERROR = 1e-3
 
 
 def probe_count(m: int, pooled: bool) -> int:

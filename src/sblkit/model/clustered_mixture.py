@@ -25,7 +25,7 @@ DENSITY = 0.25
 FAINT, PLAIN = np.array([0.3, 2.0, 4.0, 8.0]), np.array([20.0, 25.0, 30.0, 35.0])
 
 # Faint slabs must be worth this many nats, after so many steps of EM on the mixture without them.
-FAINT_PRICE, PLAIN_STEPS = 4.0, 5
+FAINT_PRICE, PLAIN_STEPS = 4.0, 3
 
 # A probability of being zero that is smaller than this may be only rounding.
 ROUNDED = 1e-12
@@ -115,13 +115,12 @@ class ClusteredMixture:
         members, evidence = self._classify(groups.total(fits))
         inclusion = xp.sum(members, axis=0)
         first = groups.spread(members) * gains
-        second = first * gains
+        shrinkage, masses = xp.sum(first, axis=0), xp.sum(first, axis=1)
+        first *= gains
         if learn:
             self._learn_weights(members, inclusion)
-            moments = second @ (power / self._scale)
-            self.variances = space.get(moments / (xp.sum(first, axis=1) + TINY))
-        shrinkage = xp.sum(first, axis=0)
-        scatter = xp.clip(xp.sum(second, axis=0) - shrinkage * shrinkage, 0.0, None)
+            self.variances = space.get(first @ (power / self._scale) / (masses + TINY))
+        scatter = xp.clip(xp.sum(first, axis=0) - shrinkage * shrinkage, 0.0, None)
         variance = shrinkage * doubt + power * scatter
         # Rounding hides what a wide slab leaves, so the least that any slab leaves is a floor.
         left = xp.maximum(1.0 - shrinkage, 1.0 / (1.0 + xp.max(reach, axis=0)))
@@ -156,8 +155,13 @@ class ClusteredMixture:
     def _neighbours(self, values: Tensor) -> Tensor:
         """Return the mean over each group's neighbours, along the last axis."""
         shifts = [side * distance for distance in self._distances for side in (-1, 1)]
-        rolled = (self._problem.space.xp.roll(values, shift, axis=-1) for shift in shifts)
-        return sum(rolled) / len(shifts)
+        xp, n, far = self._problem.space.xp, values.shape[-1], max(self._distances)
+        ring = xp.concat([values[..., n - far :], values, values[..., :far]], axis=-1)
+        total = xp.zeros_like(values)
+        for shift in shifts:
+            total += ring[..., far + shift : far + shift + n]
+        total *= 1.0 / len(shifts)
+        return total
 
     def _classify(self, fits: Tensor) -> tuple[Tensor, float]:
         """Return each group's probability of each slab, given their log likelihoods over zero's."""
@@ -166,7 +170,7 @@ class ClusteredMixture:
         fits -= top
         slabs, zero = xp.exp(fits), xp.exp(-top)
         total = float(self.weights[0]) * zero + space.put(self.weights[1:]) @ slabs
-        slabs /= total
+        slabs *= 1.0 / total
         members = slabs * space.put(self.weights[1:, None])
         evidence = space.total(top + xp.log(total))
         self._steps += 1

@@ -136,7 +136,7 @@ def _exact(host: Problem, gamma: Array, noise: float) -> Conditional:
         s, q = state.noise_slopes()
         noise = max(state.noise * q / s, NOISE_FLOOR)
         # With less than a row to spare, the data say nothing of the noise.
-        if noise > HELD_UP * state.noise or s < 1.0:
+        if not (noise <= HELD_UP * state.noise and s >= 1.0):
             break
         state = condition_on(host, gamma, noise)
     return state

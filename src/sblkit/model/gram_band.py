@@ -44,6 +44,9 @@ class GramBand(NamedTuple):
 
 def gram_band(operator: Operator, rng: np.random.Generator) -> GramBand | None:
     """Guess the width from a few columns, and accept a band that predicts a random product."""
+    if operator.epsilon > dense.EPSILON:
+        # In single precision, the band's errors would hide all but loud noise.
+        return None
     n, precision = operator.shape[1], ROUNDINGS * operator.epsilon
     samples = np.array([0, n // 2, n - 1])
     columns = np.abs(operator.correlate(operator.times(unit_rows(n, samples))))
@@ -64,7 +67,9 @@ def gram_band(operator: Operator, rng: np.random.Generator) -> GramBand | None:
         band, truth = read_band(times, n, width, test.dtype), times(test)[:, 0]
         rounding = precision * (float(np.abs(band).sum(1).max()) or 1.0)
         error = math.sqrt(dense.energy(band_times(band, test[:, 0]) - truth) / n)
-        if width == n or error <= rounding:
-            return GramBand(band, order, SPECTRAL * max(rounding, error))
+        if error <= rounding:
+            return GramBand(band, order, SPECTRAL * rounding)
+        if width == n:
+            break
         width *= 2
     return None

@@ -63,5 +63,5 @@ def prune(
         alone = groups.mean(space.power(estimate.mean) * problem.energy) / estimate.noise
         fade = xp.clip(xp.minimum(growth, margin), None, FADE) * space.mask(alone > SPARED * needed)
         gamma = gamma * xp.where(wanted, xp.clip(growth, None, FASTEST), fade)
-        entry = groups.mean(estimate.doubt) * (margin * needed - 1.0)
+        entry = (margin * needed - 1.0) / groups.mean(problem.reached / estimate.doubt + TINY)
         gamma = xp.where(wanted & ~active, entry, gamma)

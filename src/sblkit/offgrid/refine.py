@@ -39,8 +39,9 @@ SETTLED, REWEIGHINGS = 0.02, 4
 # A descent is given up if its goal is further than this many times what the next step promises.
 HOPE = 5.0
 
-# After a step that fails, the damping rises by this factor. After one that succeeds it falls by it.
-DAMPING_STEP = 4.0
+# A step succeeds if it gains the share `KEPT` of its promise, or of one nat. The damping then falls
+# by `DAMPING_STEP`, and otherwise rises by as much.
+KEPT, DAMPING_STEP = 0.02, 4.0
 
 # In a clump of waves the cost has a narrow, curved valley, which every useful step leaves. Up to
 # this many more steps lead back to it. They have `STIFF` times the damping that would halve the
@@ -198,7 +199,9 @@ def refine(
             back = _step(trial, STIFF * step.softness)
             trial = scene.moved(back.points, step.gamma, step.noise)
         if trial.state.cost < state.cost:
-            scene, damping = trial, damping / DAMPING_STEP
+            scene = trial
+        if state.cost - trial.state.cost > KEPT * min(step.promise, 1 / scene.bands.weight):
+            damping /= DAMPING_STEP
         else:
             damping = max(damping * DAMPING_STEP, step.softness)
     return scene

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from reference import assert_close, draw
+from reference import assert_close, assert_is_posterior, draw
 from scipy.optimize import minimize_scalar
 
 import sblkit as sbl
@@ -70,3 +70,18 @@ def test_a_group_keeps_the_variance_that_no_row_measures():
     A = np.vstack([draw(rng, (4, 15)), np.zeros((6, 15))])
     result = sbl.fit(A, A @ draw(rng, 15), groups=15)
     assert result.variance.mean() > 0.1
+
+
+@pytest.mark.parametrize("vectors", [2, 30])
+@pytest.mark.parametrize("k", [8, 150])
+def test_vectors_that_repeat_one_signal_do_not_confirm_a_false_support(vectors, k):
+    covered = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        A = draw(rng, (160, 150))
+        Y = A[:, :k] @ draw(rng, (k, 1)) + 0.1 * draw(rng, (160, vectors))
+        result = sbl.fit(A[:60], Y[:60])
+        assert_is_posterior(result, A[:60], Y[:60], 1e-5)
+        mean, std = result.predict(A[60:], True)
+        covered.append(1.96 * std > np.abs(mean - Y[60:]).T)
+    assert 0.85 < np.mean(covered) < 0.99

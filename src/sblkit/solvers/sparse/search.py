@@ -5,6 +5,7 @@
    are tangled, from propagation with a spike and slab, and at last from EM without noise.
 3. If the signal may not be sparse, "auto" also tries a heavy-tailed prior and a ridge. It reports
    one of those averages in place of the support when the evidence favours it.
+4. If many vectors turn out to repeat one signal, "auto" does it all again and counts them as few.
 """
 
 from collections.abc import Generator, Iterator
@@ -22,6 +23,7 @@ from sblkit.model.problem import Problem
 from sblkit.solvers.averaging.choice import Averager, averagers
 from sblkit.solvers.averaging.run import DROWNED, Average
 from sblkit.solvers.driver import Step
+from sblkit.solvers.sparse.alike import recounted
 from sblkit.solvers.sparse.doubts import CLOSE, SURE, may_be_dense
 from sblkit.solvers.sparse.moves import LEAST_GAIN, paired
 from sblkit.solvers.sparse.noiseless import MOST_LOAD, exact_fit, starts_from, worth_trying
@@ -51,9 +53,19 @@ NOISY_LOAD = 0.6
 def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iterator[Step]:
     """Minimise J. With ``average``, go on to weigh the support against the others."""
     yield Step(state)
-    best = yield from _search(state, tol)
-    m, n = state.problem.dictionary.shape
-    patchable = best.tangled and state.problem.groups.largest == 1
+    step = yield from _solve(state, tol, average)
+    if average and (anew := recounted(step.state)) is not None:
+        step = yield from _solve(anew, tol, average)
+        gamma, noise = step.state.full_gamma(), step.state.noise
+        step = step._replace(state=condition_on(state.problem, gamma, noise))
+    yield step
+
+
+def _solve(state: Conditional, tol: float, average: bool) -> Generator[Step, None, Step]:
+    """Search, look further as far as the review calls for it, and return the answer."""
+    best, problem = (yield from _search(state, tol)), state.problem
+    m, n = problem.dictionary.shape
+    patchable = best.tangled and problem.groups.largest == 1
     if patchable and (m * n * min(m, n) > CHEAP or not best.doubted):
         found = best.step.state
         mean = rearrange(found.problem, found.full_mean(), found.noise, best.suspects()).mean
@@ -64,9 +76,8 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
     if best.doubted or (best.tangled and not patchable):
         best, rivals = yield from _look_further(best, tol, average)
     if not average:
-        yield best.step
-    else:
-        yield best.shrunk() if rivals is None else rivals.answer(best)
+        return best.step
+    return best.shrunk() if rivals is None else rivals.answer(best)
 
 
 def _look_further(

@@ -32,8 +32,9 @@ CHANCE_MARGIN = 1.2
 # number of probes. Its share of the prior variance is capped, or the doubt would be infinite.
 OUTLIER, MOST_LEFT = 14.0, 0.9
 
-# If outliers hold more than this share of the posterior variance, they get probes enough for them.
-HIDDEN = 0.1
+# Probes that look for hidden columns may err by this share of the posterior variance. A doubt that
+# they find counts if it is larger by this factor, which that error alone does not make it.
+WARY_ERROR, WARY_MARGIN = 0.4, 1.5
 
 # The luck of the probes is corrected to first order, which holds only within this factor.
 MOST_LUCK = 4.0
@@ -146,24 +147,18 @@ class Prober(Engine):
     def _unpool_outliers(self, estimate: Estimate) -> Estimate:
         """Find columns that hide behind each other, as the coarsest wavelets can.
 
-        A solve hardly moves in directions that the data do not see. So these probes start from
-        the prior, where the others start from an error that is taken to be small.
+        These probes start from the prior, where the others start from an error that is taken to be
+        small. They stop early, and so keep their error in directions that the data hardly see.
+        Those rest on the independence of many small coefficients, which real signals do not have.
         """
-        space, xp, variance = self.space, self.space.xp, estimate.variance
+        xp, variance, count = self.space.xp, estimate.variance, self._count
         system = _System(self.problem, variance, estimate.noise, estimate.doubt)
-        for count in sorted({self._count, OWN_PROBES}):
-            self._count = count
-            self._draw()
-            offsets = xp.sqrt(variance) * self._draws
-            noises = self._noises * -math.sqrt(estimate.noise)
-            probes = system.solve(noises, offsets, offsets, PROBE_ERROR * count / FINAL_CARE)
-            doubt, left = self._doubt(system, probes), self._left(system, probes)
-            hidden = left > (1.0 + OUTLIER / count**0.5) * doubt / (variance + doubt)
-            if space.total(space.mask(hidden) * left * variance) <= HIDDEN * space.total(
-                left * variance
-            ):
-                break
-        left = xp.clip(left, None, MOST_LEFT)
+        offsets, noises = xp.sqrt(variance) * self._draws, self._noises * -math.sqrt(estimate.noise)
+        probes = system.solve(noises, offsets, offsets, WARY_ERROR * count)
+        doubt = self._doubt(system, probes)
+        doubt = xp.where(doubt > WARY_MARGIN * estimate.doubt, doubt, estimate.doubt)
+        left = xp.clip(self._left(system, probes), None, MOST_LEFT)
+        hidden = left > (1.0 + OUTLIER / math.sqrt(count)) * doubt / (variance + doubt)
         return estimate._replace(doubt=xp.where(hidden, variance * left / (1.0 - left), doubt))
 
     def _left(self, system: "_System", probes: "_Solved") -> Tensor:

@@ -14,28 +14,16 @@ from sblkit.linalg.arrays import Tensor
 from sblkit.linalg.iterative import TINY
 from sblkit.model.clustered_mixture import Belief, ClusteredMixture
 from sblkit.model.product_problem import ProductProblem
-from sblkit.solvers.matrix_free.noise import START_NOISE, next_noise
+from sblkit.solvers.matrix_free.noise import START_NOISE, NoiseTrack, load
 from sblkit.solvers.matrix_free.ridge import is_crowded
-from sblkit.solvers.matrix_free.step import ProbedStep, bar, strength
-
-# The share of the data's power that is first put down to noise. From above, the noise gives way to
-# what the mixture can explain. From below, faint slabs take the noise for signal and keep it.
-FIRST_NOISE = 0.9
-
-# But near the limit of recovery, a noise that comes from above stops short. So once the
-# coefficients use this many rows for each that they spare, it drops to this share of the power.
-LOADED, LOADED_NOISE = 0.5, 0.1
-
-# The noise takes the whole of a step that is this long in its logarithm.
-FAR = 1.0
+from sblkit.solvers.matrix_free.step import BRAKE, RELEASE, ProbedStep, bar, strength
 
 # The share of the way that a site moves in a step, at most. Coherent columns move more slowly,
 # or the first of two rivals to get ahead would win.
 BOLD, CAUTIOUS = 0.8, 0.3
 
-# A site that turns back slows by the first factor, down to the least pace, and any other speeds up
-# by the second. Smaller turns than the last number are within the error of the solves.
-BRAKE, RELEASE, MEEKEST, TURN = 0.6, 1.15, 0.03, 1e-4
+# A site's pace stays above the first number. Turns below the second are the error of the solves.
+MEEKEST, TURN = 0.03, 1e-4
 
 # Sites that still wander after this many steps are slowed by this factor at each further one.
 PATIENCE, COOLING = 30, 0.9
@@ -78,15 +66,13 @@ def propagate(
     """
     problem, space = engine.problem, engine.space
     mixtures = [ClusteredMixture(problem, scale, clustered=engine.pooled) for scale in scales]
-    if dense is None:
-        noise, shape = max(problem.host.noise or 0.0, FIRST_NOISE), 1.0
-    else:
-        noise, shape = max(dense.estimate.noise, START_NOISE), scales[-1]
-    sites, mean, calm = _Sites(engine, shape * max(1.0 - noise, START_NOISE)), 0.0, 0
-    level, pace, from_above = math.inf, _NoisePace(), dense is None
+    noise = NoiseTrack(engine, None if dense is None else dense.estimate.noise)
+    shape = 1.0 if dense is None else scales[-1]
+    sites = _Sites(engine, shape * max(1.0 - noise.value, START_NOISE))
+    mean, level, calm = 0.0, math.inf, 0
     fallback: tuple[ProbedStep, bool] | None = None
     while True:
-        estimate = engine.estimate(sites.variance, noise, sites.centre)
+        estimate = engine.estimate(sites.variance, noise.value, sites.centre)
         power = space.power(estimate.cavity)
         beliefs = [
             (mixture, mixture.update(power, estimate.doubt, sites.warm)) for mixture in mixtures
@@ -97,18 +83,13 @@ def propagate(
                 rival for rival, its in beliefs if its.evidence >= belief.evidence - HOPELESS
             ]
         mean, before = belief.shrinkage * estimate.cavity, mean
-        noise = pace.step(engine, estimate)
 
         # Squared errors are counted in doubts, which makes every column count alike.
         risk = space.total(belief.variance / estimate.doubt) + 1.0
         change = space.total(space.power(mean - before) / estimate.doubt) / risk
         level, above = problem.typical(estimate.doubt), level
-        load = min(max(problem.host.n_rows / estimate.spare - 1.0, 1.0 / BOTTLENECK), 1.0)
-        if from_above and sites.moves and load > LOADED:
-            from_above, noise = False, max(min(noise, LOADED_NOISE), problem.host.noise or 0.0)
-        sinking = BOTTLENECK * load * math.log(above / level)
-        # With less than a row to spare, the noise has next to no effect.
-        drift = max(abs(math.log(noise / estimate.noise)) * min(estimate.spare, 1.0), sinking)
+        haste = min(max(BOTTLENECK * load(problem, estimate), 1.0), BOTTLENECK)
+        drift = max(noise.step(estimate), haste * math.log(above / level))
         calm = calm + 1 if max(change, drift) <= tol else 0
         sparse = calm >= CALM_IF_SPARSE and _is_sparse(problem, estimate, belief, risk)
         settled = sparse or calm >= CALM
@@ -134,24 +115,6 @@ def propagate(
             mixtures, belief, fallback = [plainer[0]], plainer[1], end
         yield step._replace(converged=False)
         sites.move(estimate, belief)
-
-
-class _NoisePace:
-    """Shortens the noise's steps when they turn back.
-
-    The mixture and the noise compete for the same energy, and the sites follow both with a lag, so
-    the two can swing.
-    """
-
-    def __init__(self) -> None:
-        self._pace, self._heading = 1.0, 0.0
-
-    def step(self, engine: Engine, estimate: Estimate) -> float:
-        """Return the next noise variance."""
-        heading = math.log(next_noise(engine, estimate) / estimate.noise)
-        self._pace = min(self._pace * (BRAKE if heading * self._heading < 0 else RELEASE), 1.0)
-        self._heading = heading
-        return estimate.noise * math.exp(heading * (self._pace if abs(heading) < FAR else 1.0))
 
 
 def _same_mean(problem: ProductProblem, belief: Belief, doubt: Tensor) -> Tensor:

@@ -8,6 +8,9 @@ from sblkit.model.prior import marginal_price
 from sblkit.model.product_problem import ProductProblem
 from sblkit.solvers.admission import entry_bar
 
+# What turns back slows by the first factor, and what keeps its direction speeds up by the second.
+BRAKE, RELEASE = 0.6, 1.15
+
 
 class ProbedStep(NamedTuple):
     """Where the solver stands.

@@ -98,6 +98,15 @@ def test_copies_of_rows_and_the_scale_of_weights_add_no_evidence():
         assert_allclose(predictions(X, y, X, np.full(40, weight)), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("levels", [5, 21, 60])
+@pytest.mark.parametrize("coding", [np.asarray, sparse.csr_array, lambda X: 2 * X[:, 1:] - 1])
+def test_a_factor_without_noise_is_learned_however_many_levels_it_has(levels, coding):
+    X = np.tile(np.eye(levels), (10, 1))
+    y = X @ np.random.default_rng(0).standard_normal(levels)
+    assert sbl.SBLRegressor().fit(coding(X), y).score(coding(X), y) > 0.999
+    assert sbl.SBLClassifier().fit(coding(X), y > 0).score(coding(X), y > 0) == 1
+
+
 def test_true_repeats_do_add_evidence():
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(4000, 2)).astype(float)

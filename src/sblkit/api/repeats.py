@@ -15,6 +15,10 @@ REPLICATED = 1.05
 # So few distinct rows, each seen so often, are a small table measured without noise.
 FEW_ROWS, OFTEN = 20, 4
 
+# Rows of indicators are bound to repeat if they hold no more information than this, in nats beyond
+# the logarithm of their number. The levels of one factor hold about 2 in all.
+LEEWAY = 1.0
+
 
 def measurement_counts(X: Any, y: Array, weights: Array | None) -> Array | None:
     """Return how many independent measurements each row is worth, or None if each is worth one.
@@ -33,13 +37,32 @@ def measurement_counts(X: Any, y: Array, weights: Array | None) -> Array | None:
     _, first, copy_of = np.unique(inputs + 1j * targets, return_index=True, return_inverse=True)
     seen, distinct = max(len(used), given.sum()), len(first)
     disagree = distinct > REPLICATED * _count_distinct(inputs)
-    small_table = distinct == 1 or distinct <= min(FEW_ROWS, seen / OFTEN)
-    total = seen if disagree or small_table else distinct
+    total = seen if disagree or is_table(X, used[first], seen) else distinct
     if weights is None and total == len(y):
         return None
     counts = np.zeros(len(y))
     counts[used[first]] = np.bincount(copy_of, given[used]) * (total / given.sum())
     return counts
+
+
+def is_table(X: Any, distinct: Array, seen: float) -> bool:
+    """Whether the ``distinct`` rows of X, ``seen`` so often in all, are the cells of a table.
+
+    Such rows repeat because there are no others, so fitting each one exactly is no overfit.
+    """
+    count = len(distinct)
+    if count == 1 or count <= min(FEW_ROWS, seen / OFTEN):
+        return True
+    # With fewer columns, an exact fit of the distinct rows is evidence enough.
+    if seen < 2 * count or X.shape[1] < count - 1:
+        return False
+    rows = X[distinct]
+    marked = (rows != 0 if is_sparse(rows) else rows != rows[0]) * 1.0
+    share = np.asarray(marked.mean(0))
+    information = -np.log(share**2 + (1.0 - share) ** 2).sum()
+    return bool(information <= np.log(count) + LEEWAY) and (
+        _count_distinct(fingerprints(marked)) == count
+    )
 
 
 def _count_distinct(values: Array) -> int:

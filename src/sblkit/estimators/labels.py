@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from sblkit.api import checks
-from sblkit.api.repeats import FEW_ROWS, OFTEN, fingerprints
+from sblkit.api.repeats import fingerprints, is_table
 from sblkit.api.watching import warn_of
 from sblkit.estimators.inputs import new_rows, row_weights, training_data
 from sblkit.linalg import dense
@@ -76,7 +76,7 @@ class LaplaceClassifier(ClassifierMixin, ABC):
         self.classes_ = classes
         _, first, row = np.unique(fingerprints(X if len(used) == len(y) else X[used]), True, True)
         counts = np.bincount(row * len(classes) + labels, weights[used], len(first) * len(classes))
-        counts = _as_trials(counts.reshape(len(first), -1), len(used))
+        counts = _as_trials(counts.reshape(len(first), -1), len(used), X, used[first])
         return LabelledRows(X, used[first], Labels(counts, intercept, tol, max_iter))
 
     def _conclude(self, model: Classification[Any]) -> None:
@@ -133,8 +133,10 @@ def _unboxed(y: Any) -> Any:
     return y if is_text else np.array(labels.tolist())
 
 
-def _as_trials(counts: Array, given: int) -> Array:
+def _as_trials(counts: Array, given: int, X: Any, first: Array) -> Array:
     """Scale the (d, c) summed weights of ``given`` rows to a number of independent labels.
+
+    ``first`` holds the place in X of each of the d distinct rows.
 
     Copies of a row, as from a bootstrap or from weights, repeat its noise, and counting them would
     reward a model for recalling it. True repeats show themselves by disagreeing.
@@ -142,5 +144,5 @@ def _as_trials(counts: Array, given: int) -> Array:
     distinct, total = len(counts), counts.sum()
     # Weights that average below 1 are shares, as boosting passes them, not numbers of rows.
     seen = max(total, given)
-    repeats = np.count_nonzero(counts) > distinct or distinct <= min(FEW_ROWS, seen / OFTEN)
+    repeats = np.count_nonzero(counts) > distinct or is_table(X, first, seen)
     return counts * ((seen if repeats else distinct) / total)

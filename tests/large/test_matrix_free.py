@@ -272,3 +272,11 @@ def test_random_problems_predict_no_worse_than_bayesian_ridge(seed):
     ours, theirs = (np.mean((model.predict(A[m:]) - y[m:]) ** 2) for model in (result, ridge))
     assert result.converged
     assert ours < 2 * theirs
+
+
+def test_groups_whose_columns_differ_widely_in_norm():
+    rng = np.random.default_rng(0)
+    norms = 10 ** rng.uniform(-6, 6, 14)
+    A, x = rng.standard_normal((50, 14)) * norms, rng.standard_normal(14) / norms
+    result = fit(A, A @ x + 1e-4 * rng.standard_normal(50), groups=7)
+    assert error(result.mean * norms, x * norms) < 1e-3

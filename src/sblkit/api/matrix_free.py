@@ -90,10 +90,11 @@ def _conclude(
     support, inclusion = map(space.get, finish(engine, step))
     gamma, noise = space.get(step.gamma), host.noise or step.estimate.noise
     active, m = np.flatnonzero(gamma), host.dictionary.shape[0]
-    if len(active) <= min(EXACT_COLUMNS, EXACT_ENTRIES / m):
-        groups = host.groups
-        counted = np.maximum(groups.total(np.sign(gamma)), 1.0)
-        state = _exact(host, groups.total(gamma) / counted, noise)
+    shared = host.groups.total(gamma) / np.maximum(host.groups.total(np.sign(gamma)), 1.0)
+    # Only a dense answer can give the columns of a group different variances.
+    by_group = np.allclose(host.groups.spread(shared)[active], gamma[active], atol=0.0)
+    if by_group and len(active) <= min(EXACT_COLUMNS, EXACT_ENTRIES / m):
+        state = _exact(host, shared, noise)
         noise = state.noise
         inflation = _inflation(step, host.n_rows * noise / state.noise_slopes()[0])
         last = Step(state, step.converged, np.flatnonzero(support), inclusion, inflation)

@@ -22,7 +22,7 @@ FIRST_NOISE = 0.9
 
 # But near the limit of recovery, a noise that comes from above stops short. So once the
 # coefficients use this many rows for each that they spare, it drops to this share of the power.
-LOADED, LOADED_NOISE = 0.5, 0.1
+LOADED, LOADED_NOISE = 0.3, 0.05
 
 # The noise takes the whole of a step that is this long in its logarithm.
 FAR = 1.0

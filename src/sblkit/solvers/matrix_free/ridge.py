@@ -54,11 +54,14 @@ def ridge(engine: Engine, scale: Array, tol: float) -> Generator[ProbedStep, Non
 
     Its cost includes the price of its variances.
     """
-    classes, logs = _classes(scale), np.log(scale)
+    energy = engine.problem.host.dictionary.energy
+    # The columns of a group are scaled together, so their norms may still differ.
+    even = 1.0 / np.where(energy > 0, energy, 1.0)
+    classes, logs = _classes(scale), np.log(scale / even)
     best = yield from _learn(engine, classes, scale, tol)
     if np.std(logs - classes.spread(classes.total(logs) / classes.sizes)) > math.log(CLASS_SPAN):
         # Too few columns are alike in norm to show how the variance depends on it.
-        other = yield from _learn(engine, classes, np.ones(len(scale)), tol)
+        other = yield from _learn(engine, classes, even, tol)
         return other if other.cost < best.cost else best
     return best
 

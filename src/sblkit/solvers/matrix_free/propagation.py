@@ -16,7 +16,15 @@ from sblkit.model.clustered_mixture import Belief, ClusteredMixture
 from sblkit.model.product_problem import ProductProblem
 from sblkit.solvers.matrix_free.noise import START_NOISE, NoiseTrack, load
 from sblkit.solvers.matrix_free.ridge import is_crowded
-from sblkit.solvers.matrix_free.step import BRAKE, RELEASE, ProbedStep, bar, strength
+from sblkit.solvers.matrix_free.step import (
+    BRAKE,
+    COOLING,
+    PATIENCE,
+    RELEASE,
+    ProbedStep,
+    bar,
+    strength,
+)
 
 # The share of the way that a site moves in a step, at most. Coherent columns move more slowly,
 # or the first of two rivals to get ahead would win.
@@ -24,9 +32,6 @@ BOLD, CAUTIOUS = 0.8, 0.3
 
 # A site's pace stays above the first number. Turns below the second are the error of the solves.
 MEEKEST, TURN = 0.03, 1e-4
-
-# Sites that still wander after this many steps are slowed by this factor at each further one.
-PATIENCE, COOLING = 30, 0.9
 
 # On coherent columns a search for the support follows, and takes over after this many steps.
 MOST_MOVES = 100

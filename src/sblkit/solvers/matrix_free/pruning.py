@@ -4,6 +4,7 @@ A group whose strength clears the bar follows MacKay's rule. One that falls shor
 not leave at once, because of two similar columns each looks useless while the other is there.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -11,7 +12,7 @@ from sblkit.inference.engine import FINAL_CARE, Engine
 from sblkit.linalg.arrays import Tensor
 from sblkit.linalg.iterative import TINY
 from sblkit.solvers.matrix_free.noise import next_noise
-from sblkit.solvers.matrix_free.step import ProbedStep, bar, strength
+from sblkit.solvers.matrix_free.step import COOLING, PATIENCE, ProbedStep, bar, strength
 
 # The variance of a group below the bar is multiplied by this, or by less.
 FADE = 0.5
@@ -24,6 +25,9 @@ FASTEST = 3.0
 
 # A shrinking variance below this share of the doubt would take for ever to reach zero.
 VANISHED = 0.02
+
+# Rivals are tossed about by the error of the probes, so late steps shrink, down to this share.
+SLOWEST = 0.1
 
 # Groups on the bar itself would come and go for ever. So one must miss it by this factor to fade,
 # and clear it by this factor to return, and by its square the next time, and so on.
@@ -38,7 +42,8 @@ def prune(
     groups = problem.groups
     gamma = gamma * space.mask(groups.total(problem.reached) > 0)
     wanted, hurdle = gamma > 0, xp.full_like(gamma, HYSTERESIS)
-    while True:
+    for count in itertools.count():
+        pace = max(COOLING ** max(count - PATIENCE, 0), SLOWEST)
         variance = groups.spread(gamma) * problem.reached
         estimate = engine.estimate(variance, noise, care=FINAL_CARE)
         noise, active = next_noise(engine, estimate), gamma > 0
@@ -51,17 +56,18 @@ def prune(
         blur = max(1.0, estimate.misfit / (estimate.spare * estimate.noise))
         surplus = margin * space.mask(~wanted) / hurdle
         returning = surplus > (blur if bool(xp.any(surplus > blur)) else 1.0)
-        alive = (growth > 1.0) | (groups.mean(variance / estimate.doubt) > VANISHED)
+        size = xp.clip(groups.mean(variance / estimate.doubt) / VANISHED, None, 1.0)
+        alive = (growth > 1.0) | (size == 1.0)
         wanted = returning | (wanted & alive & (margin * HYSTERESIS > 1.0))
         hurdle = xp.where(returning, hurdle * hurdle, hurdle)
 
-        error = float(xp.max(xp.abs(growth - 1.0) * space.mask(active)))
+        error = pace * float(xp.max(xp.abs(growth - 1.0) * size))
         error = max(error, abs(math.log(noise / estimate.noise)))
         converged = estimate.solved and error <= tol and bool(xp.all(wanted == active))
         yield ProbedStep(variance, estimate, engine.rough_cost(estimate), converged)
 
         alone = groups.mean(space.power(estimate.mean) * problem.energy) / estimate.noise
         fade = xp.clip(xp.minimum(growth, margin), None, FADE) * space.mask(alone > SPARED * needed)
-        gamma = gamma * xp.where(wanted, xp.clip(growth, None, FASTEST), fade)
+        gamma = gamma * xp.where(wanted, xp.clip(growth, None, FASTEST) ** pace, fade)
         entry = (margin * needed - 1.0) / groups.mean(problem.reached / estimate.doubt + TINY)
         gamma = xp.where(wanted & ~active, entry, gamma)

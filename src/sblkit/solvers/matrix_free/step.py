@@ -11,6 +11,9 @@ from sblkit.solvers.admission import entry_bar
 # What turns back slows by the first factor, and what keeps its direction speeds up by the second.
 BRAKE, RELEASE = 0.6, 1.15
 
+# What still wanders after this many steps is slowed by this factor at each further one.
+PATIENCE, COOLING = 30, 0.9
+
 
 class ProbedStep(NamedTuple):
     """Where the solver stands.

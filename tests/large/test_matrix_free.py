@@ -280,3 +280,10 @@ def test_groups_whose_columns_differ_widely_in_norm():
     A, x = rng.standard_normal((50, 14)) * norms, rng.standard_normal(14) / norms
     result = fit(A, A @ x + 1e-4 * rng.standard_normal(50), groups=7)
     assert error(result.mean * norms, x * norms) < 1e-3
+
+
+def test_a_low_rank_is_fitted_exactly_when_no_two_columns_are_alike():
+    rng = np.random.default_rng(0)
+    A = rng.standard_normal((400, 40)) @ rng.standard_normal((40, 200))
+    y = A @ rng.standard_normal(200)
+    assert error(fit(A[:300], y[:300]).predict(A[300:]), y[300:]) < 1e-5

@@ -18,11 +18,15 @@ from sblkit.linalg.iterative import TINY
 from sblkit.model.groups import Groups
 from sblkit.model.prior import support_price
 from sblkit.model.product_problem import DeviceGroups, ProductProblem
-from sblkit.solvers.matrix_free.noise import START_NOISE, next_noise
+from sblkit.solvers.matrix_free.noise import QUIETEST, START_NOISE, next_noise
 from sblkit.solvers.matrix_free.step import ProbedStep
 
 # An answer is saturated if its columns can stand in for all but this share of a typical column.
 SATURATED = 0.2
+
+# The noise is at its floor if within this factor. A full rank would then spare far fewer rows than
+# this share.
+NEAR_FLOOR, SPARE = 2.0, 0.05
 
 # The variances are learned for this many steps at most.
 MOST_STEPS = 15
@@ -47,6 +51,12 @@ def is_saturated(problem: ProductProblem, estimate: Estimate) -> bool:
     """Return whether the columns in use could mimic almost any signal."""
     used = problem.space.total(estimate.variance * problem.reached) > 0
     return used and estimate.noise < SATURATED * problem.typical(estimate.doubt * problem.energy)
+
+
+def is_singular(problem: ProductProblem, estimate: Estimate) -> bool:
+    """Return whether rows are to spare, and yet the doubts hold the noise at its floor."""
+    held = estimate.noise < NEAR_FLOOR * QUIETEST * problem.blur(estimate.doubt)
+    return held and estimate.spare > SPARE * problem.host.n_rows
 
 
 def ridge(engine: Engine, scale: Array, tol: float) -> Generator[ProbedStep, None, ProbedStep]:

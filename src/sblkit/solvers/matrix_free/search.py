@@ -13,7 +13,14 @@ from sblkit.linalg.iterative import TINY
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.solvers.matrix_free.noise import START_NOISE
 from sblkit.solvers.matrix_free.propagation import propagate
-from sblkit.solvers.matrix_free.ridge import contest, is_crowded, is_saturated, ridge, tightened
+from sblkit.solvers.matrix_free.ridge import (
+    contest,
+    is_crowded,
+    is_saturated,
+    is_singular,
+    ridge,
+    tightened,
+)
 from sblkit.solvers.matrix_free.selection import is_patchy, polished, select
 from sblkit.solvers.matrix_free.step import ProbedStep
 
@@ -48,9 +55,10 @@ def search(
         yield (yield from select(engine, space.put(gamma), noise, tol, prior, None))
         return
     scales = _scales(engine, coefficient)
+    norms = scales[-1] * np.ones(len(coefficient))
     shapes, dense = [space.put(scale) for scale in scales], None
     if prior == "auto" and not engine.pooled:
-        dense = yield from ridge(engine, scales[-1] * np.ones(len(coefficient)), tol)
+        dense = yield from ridge(engine, norms, tol)
         if len(scales) > 1:
             learned = dense.gamma / (space.total(dense.gamma) / len(coefficient) + TINY)
             shapes[-1] = space.xp.clip(learned, LEAST_SCALE, None)
@@ -60,6 +68,9 @@ def search(
     if dense is not None and is_crowded(problem, last, dense):
         yield tightened(engine, dense)
         return
+    if prior == "auto" and dense is None and is_singular(problem, last.estimate):
+        # Columns can stand in for each other without any two being alike.
+        dense = yield from ridge(engine, norms, tol)
     # Among rivals, patches make a better average of a few spikes than propagation does.
     sparse = sparse or (is_patchy(engine) and not is_saturated(problem, last.estimate))
     if prior == "auto" and sparse and engine.pooled:

@@ -26,8 +26,9 @@ FASTEST = 3.0
 # A shrinking variance below this share of the doubt would take for ever to reach zero.
 VANISHED = 0.02
 
-# Rivals are tossed about by the error of the probes, so late steps shrink, down to this share.
-SLOWEST = 0.1
+# The error of the probes tosses rivals about by up to the first number. Late steps of that size
+# shrink, down to the second.
+TOSSED, SLOWEST = 0.5, 0.1
 
 # Groups on the bar itself would come and go for ever. So one must miss it by this factor to fade,
 # and clear it by this factor to return, and by its square the next time, and so on.
@@ -43,7 +44,6 @@ def prune(
     gamma = gamma * space.mask(groups.total(problem.reached) > 0)
     wanted, hurdle = gamma > 0, xp.full_like(gamma, HYSTERESIS)
     for count in itertools.count():
-        pace = max(COOLING ** max(count - PATIENCE, 0), SLOWEST)
         variance = groups.spread(gamma) * problem.reached
         estimate = engine.estimate(variance, noise, care=FINAL_CARE)
         noise, active = next_noise(engine, estimate), gamma > 0
@@ -56,12 +56,14 @@ def prune(
         blur = max(1.0, estimate.misfit / (estimate.spare * estimate.noise))
         surplus = margin * space.mask(~wanted) / hurdle
         returning = surplus > (blur if bool(xp.any(surplus > blur)) else 1.0)
+        slow = max(COOLING ** max(count - PATIENCE, 0), SLOWEST)
+        pace = 1.0 + (slow - 1.0) * space.mask(xp.abs(growth - 1.0) < TOSSED)
         size = xp.clip(groups.mean(variance / estimate.doubt) / VANISHED, None, 1.0)
         alive = (growth > 1.0) | (size == 1.0)
         wanted = returning | (wanted & alive & (margin * HYSTERESIS > 1.0))
         hurdle = xp.where(returning, hurdle * hurdle, hurdle)
 
-        error = pace * float(xp.max(xp.abs(growth - 1.0) * size))
+        error = float(xp.max(xp.abs(growth - 1.0) * size * pace))
         error = max(error, abs(math.log(noise / estimate.noise)))
         converged = estimate.solved and error <= tol and bool(xp.all(wanted == active))
         yield ProbedStep(variance, estimate, engine.rough_cost(estimate), converged)

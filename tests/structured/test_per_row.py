@@ -6,6 +6,7 @@ import reference
 from reference import assert_close, draw
 
 import sblkit as sbl
+from sblkit.solvers.row_noise import RowNoise
 
 
 def simulate(shape=(30, 60), vectors=200, is_complex=False, seed=0):
@@ -117,3 +118,28 @@ def test_stopping_early_and_starting_warm():
 def test_refuses_few_vectors():
     with pytest.raises(ValueError, match="at least 5 columns"):
         fit(np.eye(6), np.ones(6))
+
+
+@pytest.mark.parametrize("std", [1e-3, 0.1])
+def test_error_bars_hold_when_the_columns_fill_the_rows(std):
+    covered = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        A = rng.standard_normal((224, 24))
+        y = A @ rng.standard_normal((24, 6)) + std * rng.standard_normal((224, 6))
+        mean, error = fit(A[:24], y[:24]).predict(A[24:], return_std=True)
+        covered.append(np.abs(mean - y[24:]) < 1.96 * error[:, None])
+    assert np.mean(covered) > 0.88
+
+
+@pytest.mark.parametrize("seed", [41, 88, 138])
+def test_variances_converge_though_a_column_comes_and_goes(seed):
+    rng, X = np.random.default_rng(seed), np.zeros((60, 6))
+    A, X[:6] = rng.standard_normal((20, 60)), rng.standard_normal((6, 6))
+    y = A @ X + np.geomspace(0.3, 5, 20)[:, None] * rng.standard_normal((20, 6))
+    result = fit(A, y, tol=1e-6)
+    reference.assert_is_posterior(result, A, y)
+    spread = (A * result.gamma**0.5)[:, result.active]
+    rows = RowNoise(y / 6**0.5, np.zeros(20), weight=3.0, intercept=False, tol=1e-6)
+    assert result.converged
+    assert_close(rows.refine(spread, result.noise_variance)[0], result.noise_variance, 1e-4)

@@ -14,13 +14,16 @@ from sblkit.api.options import Iteration, Options
 from sblkit.api.result import Result
 from sblkit.api.units import LARGEST_SCALE, Units, standardize
 from sblkit.api.watching import run_watched
+from sblkit.inference.condition import condition_on
 from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.dictionary import Dictionary
 from sblkit.model.noise import NOISE_FLOOR, Whitener
 from sblkit.solvers.driver import Outcome, Step
 from sblkit.solvers.row_noise import RowNoise
+from sblkit.solvers.sparse import verdict
 from sblkit.solvers.sparse.priced import objective
+from sblkit.solvers.textbook import apply_rule, mackay_rule
 
 # With fewer vectors, the weights that the learned variances give to the rows have no finite spread.
 FEWEST_VECTORS = 5
@@ -70,8 +73,17 @@ def fit_per_row(A: Any, y: Any, options: Options) -> Result:
         _rounds(dictionary, y, options), ROUNDS, options, describe
     )
     step = last.step._replace(converged=last.converged)
+    if options.prior == "auto":
+        step = step._replace(inflation=_inflation(step))
     costs = [cost - last.units.cost_offset for cost in history]
     return conclude(Outcome(step, costs, complaint), last.units, options)
+
+
+def _inflation(step: Step) -> float:
+    """Return the inflation for a noise that was learned, though the last fit took it as known."""
+    state = step.state
+    learned = condition_on(replace(state.problem, noise=None), state.full_gamma(), state.noise)
+    return verdict.inflation(learned, step.inflation * verdict._surprise(state))
 
 
 def _rounds(dictionary: Dictionary, y: Array, options: Options) -> Iterator[_Round]:
@@ -91,14 +103,27 @@ def _rounds(dictionary: Dictionary, y: Array, options: Options) -> Iterator[_Rou
         if options.init is None and options.prior != "flat":
             quiet = replace(quiet, init=gamma)
     supports: list[set[int]] = []
+    held: Step | None = None
     while True:
         problem, units = standardize(dictionary, y, variances, options.groups, options.intercept)
-        step = solve(problem, units, quiet).step
+        if held is None:
+            step = solve(problem, units, quiet).step
+        else:
+            state = condition_on(problem, units.gamma_in(gamma), problem.noise or 1.0)
+            # The default's gamma is shrunk or averaged, which a step to the optimum would undo.
+            is_peak = options.prior == "sparse"
+            step = held._replace(state=apply_rule(mackay_rule, state) if is_peak else state)
         gamma = units.gamma_out(step.state)
         variances, optimal = rows.refine(_spread(dictionary, gamma), variances)
-        # A group at the bar can come and go with the variances for ever. Either answer will do.
+        # A group at a priced bar can come and go with the variances for ever. Either support will
+        # do, so one is held while the variances converge on it.
         supports.append(set(step.state.subset.chosen))
-        optimal |= supports[-1] in supports[:-2] and supports[-1] != supports[-2]
+        if (
+            options.prior != "flat"
+            and supports[-1] in supports[:-2]
+            and supports[-1] != supports[-2]
+        ):
+            held = step
         yield _Round(step, units, optimal and step.converged)
         if optimal:
             return

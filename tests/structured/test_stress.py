@@ -52,3 +52,26 @@ def test_noise_alone_selects_next_to_nothing(mode, shape):
         A, y = rng.standard_normal(shape), rng.standard_normal((shape[0], 10 // size))
         counts.append(len(sbl.fit(A, y, groups=size, **OPTIONS[mode]).support) / size)
     assert np.mean(counts) < 0.6
+
+
+def assert_is_honest(A, y, rows, **keywords):
+    result = sbl.fit(A[:rows], y[:rows], **keywords)
+    mean, std = result.predict(A[rows:], return_std=True)
+    assert not 0.9 * rows < len(result.active) < A.shape[1]
+    assert np.mean(1.96 * std > np.abs(mean - y[rows:]).T) > 0.8
+
+
+def test_copies_of_one_vector_do_not_confirm_a_support_that_fills_the_rows():
+    rng = np.random.default_rng(24)
+    A = rng.standard_normal((220, 100))
+    y = A @ rng.permutation(rng.choice([-1, 1], 100) / np.arange(1, 101))
+    y += y.std() * 10**-1.5 * rng.standard_normal(220)
+    assert_is_honest(A, np.tile(y[:, None], 6), 20, correlation="time")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_blocks_that_fill_the_rows_are_not_the_answer(seed):
+    rng = np.random.default_rng(seed)
+    A = rng.standard_normal((224, 120))
+    y = A[:, [5, 50]] @ rng.standard_normal((2, 2)) + 0.1 * rng.standard_normal((224, 2))
+    assert_is_honest(A, y, 24, groups=12, correlation="block")

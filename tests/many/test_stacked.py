@@ -159,3 +159,14 @@ def test_intervals_cover_when_coefficients_decay_fast():
     assert len(together(results)) > 40
     mean, std = np.stack([result.predict(A[64:], True) for result in results], -1)
     assert 0.92 < np.mean(np.abs(mean - Y[64:]) < 1.96 * std) < 0.99
+
+
+def test_few_rows_recover_as_many_signals_as_fit():
+    rng, X = np.random.default_rng(0), np.zeros((120, 100))
+    A = rng.standard_normal((16, 120))
+    for x in X.T:
+        x[rng.choice(120, 4, replace=False)] = rng.standard_normal(4)
+    Y = A @ X + 1e-4 * rng.standard_normal((16, 100))
+    means = sbl.fit_many(A, Y).mean, np.stack([sbl.fit(A, y).mean for y in Y.T], 1)
+    ours, theirs = (np.sum(np.abs(mean - X).max(0) < 0.01) for mean in means)
+    assert ours >= theirs - 2

@@ -51,7 +51,7 @@ TWINS = 0.98
 BATCH_ENTRIES = 2**21
 
 # Data beyond this scale are left to `fit`, which squares nothing before scaling it.
-LARGEST_SCALE = 1e60
+MODERATE_SCALE = 1e60
 
 
 class Together:
@@ -182,5 +182,5 @@ class Together:
 
 
 def _is_moderate(values: Array) -> Array:
-    """Mark the values within `LARGEST_SCALE` of 1, which NaN and 0 are not."""
-    return (values > 1 / LARGEST_SCALE) & (values < LARGEST_SCALE)
+    """Mark the values within `MODERATE_SCALE` of 1, which NaN and 0 are not."""
+    return (values > 1 / MODERATE_SCALE) & (values < MODERATE_SCALE)

@@ -10,6 +10,7 @@ import numpy as np
 
 from sblkit.inference.stacked.problems import Problems, Supports
 from sblkit.inference.stacked.stack import Stack
+from sblkit.solvers.averaging.choice import SHARED_FROM
 from sblkit.solvers.averaging.ridge import Ridge, ridge
 from sblkit.solvers.averaging.run import DROWNED, QUIET_START, START_NOISE, Found, has_drowned
 from sblkit.solvers.averaging.shared_site import MOST_COHERENCE, Averages, propagate, suits
@@ -71,6 +72,10 @@ def search(problems: Problems, tol: float, average: bool) -> Iterator[Answers]:
             rivals = slab, tail, Ridge._make(field[rows] for field in plain)
             winner = weigh(answers, rows, least[rows], doubted, rivals)
             hard &= np.where(winner == SUPPORT, sparse.size[rows] > most, winner != TAIL)
+        m, n = problems.spectrum.rotated.shape
+        if problems.is_wide and problems.learns_noise and m * m * n <= SHARED_FROM:
+            # At this size `fit` has own sites and an exact fit, which often find what has drowned.
+            hard |= has_drowned(sparse.noise[rows], slab.probability, problems.n_rows)
         solved[rows[hard & doubted]] = False
     yield answers
 

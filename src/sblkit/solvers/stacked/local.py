@@ -16,7 +16,7 @@ from sblkit.solvers.sparse.moves import LEAST_GAIN, MOST_SHARE
 
 # A support takes at most this many columns, and this share of the rows. Past the first, arithmetic
 # outweighs Python; past the second, least squares is no guide.
-MOST_SLOTS, MOST_LOAD = 64, 0.5
+MOST_SLOTS, SLOT_SHARE = 64, 0.5
 
 # The path goes on for this many columns after its best point.
 OVERSHOOT = 4
@@ -52,7 +52,7 @@ def worth(stack: Stack) -> Array:
 
 def slot_count(n: int, n_rows: float) -> int:
     """Return how many of ``n`` columns a support may have."""
-    return min(n, MOST_SLOTS, int(MOST_LOAD * n_rows))
+    return min(n, MOST_SLOTS, int(SLOT_SHARE * n_rows))
 
 
 def forward_path(problems: Problems) -> Supports:

@@ -10,6 +10,7 @@ from sblkit.inference.stacked.stack import Stack
 from sblkit.linalg.dense import Array
 from sblkit.solvers.sparse.doubts import SURE, Signs, shrink
 from sblkit.solvers.sparse.priced import NEAR
+from sblkit.solvers.sparse.review import INDISPENSABLE
 from sblkit.solvers.stacked.local import price_after, worth
 
 
@@ -36,6 +37,11 @@ def review(problems: Problems, supports: Supports) -> Reviews:
     inclusion, alone = doubt.inclusion(), stack.leave_out()[0]
     gamma = optimism[:, None] * shrink(stack.gamma, alone, doubt.needed)
     shrunk = Supports(stack.chosen, gamma, optimism * stack.noise).widened(supports.gamma.shape[1])
+    # Each column was judged with the others in place. Together they may be indispensable.
+    after = Stack(problems, shrunk)
+    allowed = np.maximum(after.spare, stack.misfit / stack.noise).clip(1.0)
+    undone = after.misfit > INDISPENSABLE * allowed * after.noise
+    shrunk.put(np.flatnonzero(undone), supports.take(undone))
 
     value = np.where(np.take_along_axis(inclusion, stack.chosen, 1) > SURE, worth(stack), 0.0)
     near = (stack.active & (value < NEAR * price_after(stack, stack.size)[:, None])).sum(1)

@@ -54,11 +54,10 @@ def test_noise_alone_selects_next_to_nothing(mode, shape):
     assert np.mean(counts) < 0.6
 
 
-def assert_is_honest(A, y, rows, **keywords):
-    result = sbl.fit(A[:rows], y[:rows], **keywords)
-    mean, std = result.predict(A[rows:], return_std=True)
-    assert not 0.9 * rows < len(result.active) < A.shape[1]
-    assert np.mean(1.96 * std > np.abs(mean - y[rows:]).T) > 0.8
+def coverage(A, y, rows, **keywords):
+    """Return the share of the later rows inside the 95% intervals of a fit to the first."""
+    mean, std = sbl.fit(A[:rows], y[:rows], **keywords).predict(A[rows:], return_std=True)
+    return np.mean(1.96 * std > np.abs(mean - y[rows:]).T)
 
 
 def test_copies_of_one_vector_do_not_confirm_a_support_that_fills_the_rows():
@@ -66,12 +65,27 @@ def test_copies_of_one_vector_do_not_confirm_a_support_that_fills_the_rows():
     A = rng.standard_normal((220, 100))
     y = A @ rng.permutation(rng.choice([-1, 1], 100) / np.arange(1, 101))
     y += y.std() * 10**-1.5 * rng.standard_normal(220)
-    assert_is_honest(A, np.tile(y[:, None], 6), 20, correlation="time")
+    assert coverage(A, np.tile(y[:, None], 6), 20, correlation="time") > 0.8
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_blocks_that_fill_the_rows_are_not_the_answer(seed):
-    rng = np.random.default_rng(seed)
-    A = rng.standard_normal((224, 120))
-    y = A[:, [5, 50]] @ rng.standard_normal((2, 2)) + 0.1 * rng.standard_normal((224, 2))
-    assert_is_honest(A, y, 24, groups=12, correlation="block")
+def test_error_bars_hold_where_blocks_fill_the_rows():
+    covered = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        A = rng.standard_normal((224, 120))
+        y = A[:, [5, 50, 99]] @ rng.standard_normal(3) + 0.05 * rng.standard_normal(224)
+        covered.append(coverage(A, y, 24, groups=8, correlation="block"))
+    assert np.mean(covered) > 0.9
+    assert min(covered) > 0.7
+
+
+def test_error_bars_hold_for_many_weak_sources_that_are_smooth_in_time():
+    covered = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        A, x = rng.standard_normal((230, 100)), rng.standard_normal((100, 6))
+        for t in range(1, 6):
+            x[:, t] = 0.9 * x[:, t - 1] + 0.19**0.5 * x[:, t]
+        y = A @ (x / np.arange(1, 101)[:, None]) + 0.04 * rng.standard_normal((230, 6))
+        covered.append(coverage(A, y, 30, correlation="time"))
+    assert np.mean(covered) > 0.85

@@ -3,11 +3,10 @@
 A change of variables undoes the correlation, and the core searches the plain problem that is left.
 `descend_priced` then refines the support and the correlation on the exact cost. Where no support is
 clear, the core's average over supports is the answer, and only the correlation is left to learn.
-An average also replaces a support that has grown to fill the rows.
+An average also replaces a support that has grown to fill the rows, or cut a fading signal short.
 """
 
 from collections.abc import Callable, Generator, Iterator
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from sblkit.linalg import dense
 from sblkit.linalg.dense import Array
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.model.prior import support_price
-from sblkit.solvers.averaging.choice import averagers
+from sblkit.solvers.correlated.average import best_average, fades, fills_the_rows, finish
 from sblkit.solvers.correlated.descent import (
     ROUGH,
     descend_flat,
@@ -33,7 +32,6 @@ from sblkit.solvers.select import SOLVERS, start
 from sblkit.solvers.sparse.moves import NOTHING
 from sblkit.solvers.sparse.noiseless import MOST_LOAD
 from sblkit.solvers.sparse.priced import NEAR, descend, objective, price_after
-from sblkit.solvers.sparse.verdict import inflation, judge
 from sblkit.solvers.textbook import apply_rule, mackay_rule
 
 # With so few groups, and so large that each shows its own variance, it is quicker to start with all
@@ -68,7 +66,6 @@ MOVED, ROUNDS = 0.45, 4
 # Under an average, atanh of the correlation is found to within half of this.
 STRIDE = 0.5
 
-T = TypeVar("T")
 Points = Generator[Point, None, Point]
 
 
@@ -90,8 +87,8 @@ def correlated_search(
         if (trimmed := _without_stragglers(prior, point)) is not point:
             point = yield from descend_priced(prior, trimmed, tol, trading=False)
         point = point._replace(inflation=factor)
-        if support_prior == "auto" and _fills_the_rows(point):
-            point = _run(prior, point, _average)
+        if support_prior == "auto" and (fills_the_rows(point) or fades(prior, point)):
+            point = _run(prior, point, best_average)
     yield point
 
 
@@ -120,39 +117,6 @@ def _by_turns(prior: CorrelatedPrior, point: Point, support_prior: str) -> Point
     return answer
 
 
-def _fills_the_rows(point: Point) -> bool:
-    """Whether a support is so large that it would fit any data."""
-    return len(point.state.mean) > MOST_LOAD * point.state.problem.n_rows
-
-
-def _average(found: Conditional) -> Step:
-    """Return the best average over supports, or ``found`` if none is affordable."""
-    averager = next(averagers(found, distinct=False), None)
-    if averager is None:
-        return Step(found)
-    slab, tail = (_finish(averager.run(found, heavy_tailed)) for heavy_tailed in (False, True))
-    problem, runs = found.problem, (slab, tail, averager.ridge())
-    # The support is the first candidate, and stands no chance.
-    evidence = [-np.inf, *(run.log_evidence if run.converged else -np.inf for run in runs)]
-    surprise = [0.0, *(run.surprise if run.converged else 0.0 for run in runs)]
-    winner, believed = judge(
-        np.array(evidence), np.array(surprise), 1.0, problem.weight, problem.n_rows
-    )
-    state = condition(averager.subset, runs[winner - 1].gamma, runs[winner - 1].noise)
-    inclusion = np.zeros(problem.groups.count)
-    inclusion[averager.subset.chosen] = slab.probability
-    return Step(state, True, found.subset.chosen, inclusion, inflation(state, believed))
-
-
-def _finish(steps: Generator[Step, None, T]) -> T:
-    """Run ``steps`` to the end, and return what it returns."""
-    while True:
-        try:
-            next(steps)
-        except StopIteration as stop:
-            return stop.value
-
-
 def _likeliest(prior: CorrelatedPrior, point: Point) -> Point:
     """Return the groups of an average that are probably non-zero, or else ``point`` itself."""
     if point.inclusion is None:
@@ -163,7 +127,8 @@ def _likeliest(prior: CorrelatedPrior, point: Point) -> Point:
 def _is_clear(prior: CorrelatedPrior, point: Point, average: Point) -> bool:
     """Whether a support beats equal variances on the exact cost, even at twice its price."""
     state, problem = average.state, prior.problem
-    if _fills_the_rows(point):
+    # A support that fills the rows would fit any data.
+    if len(point.state.mean) > MOST_LOAD * problem.n_rows:
         return False
     even = np.full(len(state.gamma), state.gamma.mean())
     ridge = prior.at(state.subset.chosen, even, state.noise, average.correlation)
@@ -221,7 +186,7 @@ def _run(prior: CorrelatedPrior, point: Point, search: Callable[[Conditional], S
 
 def _local(state: Conditional) -> Step:
     """The first stage of the core's search, which is most of its worth and little of its time."""
-    return _finish(descend(state, ROUGH))
+    return finish(descend(state, ROUGH))
 
 
 def _warm(empty: Conditional) -> Step:

@@ -83,7 +83,7 @@ def _inflation(step: Step) -> float:
     """Return the inflation for a noise that was learned, though the last fit took it as known."""
     state = step.state
     learned = condition_on(replace(state.problem, noise=None), state.full_gamma(), state.noise)
-    return verdict.inflation(learned, step.inflation * verdict._surprise(state))
+    return verdict.inflation(learned, step.inflation * verdict.leave_one_out(state))
 
 
 def _rounds(dictionary: Dictionary, y: Array, options: Options) -> Iterator[_Round]:

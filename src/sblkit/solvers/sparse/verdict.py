@@ -85,7 +85,7 @@ def gives_way(winner: Any, spare: Any, n_rows: float, loss: Any, spread: Any, do
 
 def inflation(state: Conditional, believed: float) -> float:
     """Return the factor that takes the predictive variance of ``state`` to ``believed``."""
-    claimed = _surprise(state)
+    claimed = leave_one_out(state)
     if state.problem.noise is None:
         # A square fit may learn that there is no noise, and would then claim to be exact.
         spread = dense.inner(state.column_gamma, state.shares()[1])
@@ -117,7 +117,7 @@ class Rivals(NamedTuple):
         sparse, evidence, surprise = best.shrunk(), self._evidences(best), np.zeros(len(PRICES))
         state, problem = sparse.state, sparse.state.problem
         surprise[[SUPPORT, *self.found]] = [
-            _surprise(state),
+            leave_one_out(state),
             *(average.surprise for average in self.found.values()),
         ]
         spare = state.noise_slopes()[0]
@@ -143,7 +143,7 @@ class Rivals(NamedTuple):
         return np.array([own, *map(self.evidence, (SLAB, TAIL, RIDGE))])
 
 
-def _surprise(state: Conditional) -> float:
+def leave_one_out(state: Conditional) -> float:
     """Return the variance of a measurement given all the others."""
     while state.noise_slopes()[0] < FEWEST_SPARE:
         state = condition(state.subset, state.gamma, state.noise / FEWEST_SPARE**0.5)

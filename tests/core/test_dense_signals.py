@@ -85,3 +85,19 @@ def test_vectors_that_repeat_one_signal_do_not_confirm_a_false_support(vectors, 
         mean, std = result.predict(A[60:], True)
         covered.append(1.96 * std > np.abs(mean - Y[60:]).T)
     assert 0.85 < np.mean(covered) < 0.99
+
+
+@pytest.mark.parametrize("projected", [1, 3])
+@pytest.mark.parametrize("together", [False, True])
+def test_directions_projected_out_beforehand_do_not_pass_for_an_absence_of_noise(
+    projected, together
+):
+    rng = np.random.default_rng(0)
+    A = draw(rng, (40, 200))
+    Y = A[:, :3] @ draw(rng, (3, 40)) + 1.5 * draw(rng, (40, 40))
+    basis = np.linalg.qr(np.vander(np.linspace(-1, 1, 40), projected))[0]
+    A, Y = (values - basis @ (basis.T @ values) for values in (A, Y))
+    results = sbl.fit_many(A, Y) if together else [sbl.fit(A, y) for y in Y.T]
+    noise = np.array([result.noise_variance for result in results]) / 1.5**2
+    assert 0.8 < np.median(noise) < 1.5 and (noise < 0.01).sum() <= 2
+    assert_is_posterior(results[0], A, Y[:, 0], 1e-5)

@@ -12,6 +12,7 @@ from sblkit.inference.subset import Subset
 from sblkit.linalg import dense
 from sblkit.model.noise import NOISE_FLOOR
 from sblkit.solvers.averaging import own_sites, shared_site
+from sblkit.solvers.averaging.constraints import projected_out
 from sblkit.solvers.averaging.ridge import ridge
 from sblkit.solvers.averaging.run import QUIET_START, Average, Found, Start, has_drowned
 from sblkit.solvers.driver import Step
@@ -46,6 +47,12 @@ def averagers(found: Conditional, distinct: bool) -> Iterator["Averager"]:
         return
     subset, most = Subset(problem.compress(), np.flatnonzero(usable)), OWN_UP_TO
     rotated, stack = _in_spectrum(subset)
+    if lost := int(projected_out(stack)[0]):
+        stack = replace(stack, n_rows=stack.n_rows - lost)
+        subset, rotated = (
+            Subset(replace(each.problem, n_rows=stack.n_rows), each.chosen, each.columns)
+            for each in (subset, rotated)
+        )
     if may_share and shared_site.suits(stack):
         yield Averager(subset, rotated, stack, True)
         most = OWN_AGAIN_UP_TO

@@ -56,8 +56,10 @@ def sparse_search(state: Conditional, tol: float, average: bool = False) -> Iter
     step = yield from _solve(state, tol, average)
     if average and (anew := recounted(step.state)) is not None:
         step = yield from _solve(anew, tol, average)
+    counted, given = step.state.problem, state.problem
+    if (counted.weight, counted.n_rows) != (given.weight, given.n_rows):
         gamma, noise = step.state.full_gamma(), step.state.noise
-        step = step._replace(state=condition_on(state.problem, gamma, noise))
+        step = step._replace(state=condition_on(given, gamma, noise))
     yield step
 
 
@@ -86,7 +88,10 @@ def _look_further(
     """Try ever dearer starts. Return the best support, and the averages that were found."""
     rivals = None
     for averager in averagers(best.step.state, best.distinct):
-        subset = averager.subset
+        subset, found = averager.subset, best.step.state
+        if subset.problem.n_rows != found.problem.n_rows:
+            recount = condition_on(subset.problem, found.full_gamma(), found.noise)
+            best = yield from _search(recount, tol)
         rivals = rivals or Rivals(subset, {RIDGE: averager.ridge()})
         slab = yield from averager.run(best.step.state, heavy_tailed=False)
         rivals.enter(SLAB, slab)

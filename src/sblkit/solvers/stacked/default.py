@@ -11,6 +11,7 @@ import numpy as np
 from sblkit.inference.stacked.problems import Problems, Supports
 from sblkit.inference.stacked.stack import Stack
 from sblkit.solvers.averaging.choice import SHARED_FROM
+from sblkit.solvers.averaging.constraints import projected_out
 from sblkit.solvers.averaging.ridge import Ridge, ridge
 from sblkit.solvers.averaging.run import DROWNED, QUIET_START, START_NOISE, Found, has_drowned
 from sblkit.solvers.averaging.shared_site import MOST_COHERENCE, Averages, propagate, suits
@@ -42,7 +43,8 @@ def search(problems: Problems, tol: float, average: bool) -> Iterator[Answers]:
     weak = may_be_dense(least, problems.weight, problems.n_rows, problems.spectrum.rotated.shape)
     best.doubted[weak & (plain.log_evidence > -least - CLOSE)] = True
     rows, slab = np.flatnonzero(best.doubted | best.tangled | np.isinf(least)), None
-    if problems.spectrum.coherence > MOST_COHERENCE or not suits(problems):
+    is_unsuited = problems.spectrum.coherence > MOST_COHERENCE or not suits(problems)
+    if is_unsuited or projected_out(problems).any():
         least[rows] = np.inf
     elif len(rows):
         first = Stack(problems[rows], supports.take(rows))

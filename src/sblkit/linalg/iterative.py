@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal
+from scipy.linalg import eig_banded
 
 from sblkit.linalg.arrays import Space, Tensor
 from sblkit.linalg.operator import Product
@@ -84,6 +84,8 @@ def mean_log_eigenvalue(space: Space, solution: Solution) -> float:
         steps = 1 + np.count_nonzero(np.minimum.accumulate(np.cumprod(turn[:-1])) > SOLVED)
         length, turn = length[:steps], turn[: steps - 1]
         diagonal = 1.0 / length + np.append(0.0, turn / length[:-1])
-        nodes, vectors = eigh_tridiagonal(diagonal, np.sqrt(turn) / length[:-1])
+        # Not eigh_tridiagonal, whose default in SciPy 1.15 fails on clustered eigenvalues.
+        band = np.array([diagonal, np.append(np.sqrt(turn) / length[:-1], 0.0)])
+        nodes, vectors = eig_banded(band[:steps], lower=True)
         estimates.append((vectors[0] ** 2 * np.log(np.maximum(nodes, TINY))).sum())
     return float(np.mean(estimates))

@@ -67,7 +67,9 @@ def coefficients(result: Result, ax: Axes | None = None, *, truth: Any = None) -
         known = checks.finite("truth", truth, (result.mean.ndim,))
         if known.shape != result.mean.shape:
             raise ValueError(f"truth must have shape {result.mean.shape}, not {known.shape}")
-        known = _real(known) if known.ndim == 1 else np.sqrt((np.abs(known) ** 2).mean(1))
+        known = (
+            _real(known) if known.ndim == 1 else np.asarray(np.sqrt((np.abs(known) ** 2).mean(1)))
+        )
     label = "coefficient"
     if result.mean.ndim == 2 or np.iscomplexobj(result.mean):
         label = "magnitude" if result.mean.ndim == 1 else "rms over vectors"
@@ -107,7 +109,7 @@ def _by_index(ax: Axes, result: Result, values: Array, known: Array, label: str)
 
 def _by_name(ax: Axes, result: Result, values: Array, known: Array, label: str) -> None:
     shown = np.union1d(strongest_terms(result, MOST_NAMES), np.flatnonzero(known))
-    rows, names = np.arange(len(shown)), [term_name(result, i) for i in shown]
+    rows, names = np.arange(len(shown)), [term_name(result, i) for i in shown.tolist()]
     ax.axvline(0, color=BACKDROP, linewidth=0.8)
     ax.errorbar(values[shown], rows, xerr=result.margin[shown], **_ESTIMATES)
     if known.any():

@@ -43,6 +43,8 @@ def checked_operator(A: Any, y: Any = None) -> Operator:
     """Return ``A``, working on the device of ``A`` or ``y``, once it has passed the dot test."""
     operator = wrap("A", A, space_of(A, y))
     (m, n), rng = operator.shape, np.random.default_rng(0)
+    x: Array
+    u: Array
     x, u = (rng.standard_normal((size, 2)) for size in (n, m))
     if operator.is_complex:
         x, u = x + 1j * x[:, ::-1] * [1, -1], u + 1j * u[:, ::-1] * [1, -1]

@@ -122,7 +122,7 @@ def numbers(
     missing = np.isnan(matrix) | np.isin(matrix, known)
     complete = ~missing.any(1)
     if remedy is not None and not complete.all():
-        row, j = np.argwhere(missing)[0]
+        row, j = np.argwhere(missing)[0].tolist()
         raise ValueError(
             f"{table.place(row, columns[j])} has no value "
             f"({counted(int((~complete).sum()), 'row')} of {len(matrix)} incomplete); {remedy}"

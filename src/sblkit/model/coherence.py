@@ -22,7 +22,7 @@ def is_coherent(problem: ProductProblem, rng: np.random.Generator) -> bool:
     match = dense.row_energy(operator.correlate(problem.host.data))[usable]
     best = usable[np.argpartition(-match, SAMPLES)[:SAMPLES]]
     rivalry = []
-    for i in np.append(best, rng.choice(usable, SAMPLES)):
+    for i in np.append(best, rng.choice(usable, SAMPLES)).tolist():
         overlap = dense.row_energy(operator.correlate(operator.times(unit_rows(len(energy), [i]))))
         overlap[i] = 0.0
         rivalry.append((overlap[usable] / energy[usable]).max() / energy[i])

@@ -51,7 +51,7 @@ class DeviceGroups:
 
     def by_size(self, function: Callable[[int], float]) -> Tensor:
         """Return a function of each group's size, with shape (1,) if all have one size."""
-        values = np.array([function(size) for size in self._distinct])
+        values = np.array([function(size) for size in self._distinct.tolist()])
         return self._space.put(values if len(values) == 1 else values[self._kind])
 
 

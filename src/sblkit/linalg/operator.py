@@ -5,10 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sblkit.linalg import dense
 from sblkit.linalg.arrays import Space, Tensor
 from sblkit.linalg.dense import Array
 
 Product = Callable[[Tensor], Tensor]
+
+# A product makes temporaries that we cannot see, so each vector counts as this many.
+TEMPORARIES = 16
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,10 @@ class Operator:
     def correlate(self, vectors: Array) -> Array:
         """Return ``A^H vectors`` for an (m, r) NumPy array."""
         return self._on_host(self.backward, vectors)
+
+    def batches(self, count: int) -> list[slice]:
+        """Split ``count`` vectors into batches whose products take little memory."""
+        return dense.chunks(count, TEMPORARIES * max(self.shape))
 
     def _on_host(self, product: Product, vectors: Array) -> Array:
         if vectors.dtype.kind == "c" and not self.is_complex:

@@ -25,7 +25,7 @@ def exact_energy(operator: Operator) -> Array:
     """Return the squared column norms, from ``min(m, n)`` products."""
     m, n = operator.shape
     side = min(m, n)
-    units = (unit_rows(side, np.arange(side)[part]) for part in dense.chunks(side, 16 * max(m, n)))
+    units = (unit_rows(side, np.arange(side)[part]) for part in operator.batches(side))
     if n <= m:
         return np.concatenate([dense.column_energy(operator.times(block)) for block in units])
     return np.asarray(sum(dense.row_energy(operator.correlate(block)) for block in units))

@@ -63,7 +63,7 @@ class OperatorDictionary(Dictionary):
     def columns(self, index: Array) -> Array:
         m, n = self.shape
         columns = np.zeros((m, len(index)), self.dtype, order="F")
-        for part in dense.chunks(len(index), 16 * max(m, n)) if len(index) else []:
+        for part in self.operator.batches(len(index)) if len(index) else []:
             columns[:, part] = self.operator.times(unit_rows(n, index[part]))
         columns[:, self.energy[index] == 0] = 0.0
         return columns
